@@ -1,0 +1,40 @@
+// Package agent is the daemon that runs on every node. It serves the local
+// socket, keeps the stream to the controller, and carries sessions to other
+// nodes. It is not API: run it with "weft agent".
+package agent
+
+import "log/slog"
+
+// Config says how to run an agent.
+type Config struct {
+	// Node is this node's name. It must be the one in the certificate; empty
+	// means that one.
+	Node string
+	// Labels describe this node to access rules and selectors.
+	Labels map[string]string
+	// Socket is the path of the Unix socket that applications attach to.
+	Socket string
+	// StateDir holds what outlives a restart. One agent uses it at a time.
+	StateDir string
+	// CredentialsDir holds ca.crt, tls.crt and tls.key.
+	CredentialsDir string
+	// Controllers are the host:port addresses of the controller's replicas.
+	Controllers []string
+	// Listen is the host:port on which other agents open links. Port 0 picks a
+	// free one.
+	Listen string
+	// Advertise lists the addresses at which other agents reach Listen, each a
+	// host or a host:port. Empty means Listen itself or, if that is a wildcard,
+	// the addresses of this host's interfaces.
+	Advertise []string
+	// Plaintext lets a link go on unencrypted after its authenticated handshake,
+	// if the agent at the other end allows that too.
+	Plaintext bool
+	// BusyPoll spends a CPU on polling in place of sleeping.
+	BusyPoll bool
+	// Log receives the agent's log. Nil means slog.Default().
+	Log *slog.Logger
+	// Ready, if set, is called with the link listener's address once the local
+	// socket serves. A controller need not be reachable by then.
+	Ready func(addr string)
+}
