@@ -1,0 +1,66 @@
+# Everything but `race` needs only Go and make. `race` also needs a C compiler.
+
+GO       ?= go
+PKGS     ?= ./...
+FUZZTIME ?= 10s
+TOOLS    := $(CURDIR)/bin/tools
+
+export CGO_ENABLED := 0
+
+GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
+
+.PHONY: build test race lint vet generate check-generated fuzz demo bench clean
+
+build:
+	$(GO) build -o bin/weft ./cmd/weft
+
+# The end-to-end tests build the weft binary themselves. The test cache cannot
+# see that, so it is turned off.
+test:
+	$(GO) test -count=1 -timeout 10m $(PKGS)
+
+race:
+	CGO_ENABLED=1 $(GO) test -race -count=1 -timeout 15m $(PKGS)
+
+lint: $(TOOLS)/golangci-lint
+	$(TOOLS)/golangci-lint run --allow-serial-runners $(PKGS)
+
+# The second run compiles the portable twins of the amd64 assembly.
+vet:
+	$(GO) vet $(PKGS)
+	GOARCH=arm64 $(GO) vet ./dataplane/...
+
+generate: $(GENERATORS)
+	PATH="$(TOOLS):$$PATH" proto/generate.sh
+
+check-generated: $(GENERATORS)
+	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R proto "$$before" && \
+	$(MAKE) --no-print-directory generate && \
+	{ diff -ru "$$before/proto" proto || { echo "the generated code was stale: commit the new files" >&2; exit 1; }; }
+
+# Go fuzzes one target at a time.
+fuzz:
+	@set -e; for dir in $$($(GO) list -f '{{.Dir}}' $(PKGS)); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p' "$$dir"/*.go); do \
+			echo "$$target in $$dir"; \
+			$(GO) test "$$dir" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+		done; \
+	done
+
+demo: build
+	$(GO) build -o bin/demo ./examples/demo
+	bin/demo -weft bin/weft
+
+bench: build
+	$(GO) run ./bench
+
+clean:
+	rm -rf bin
+
+$(GENERATORS): tools/go.mod
+	GOBIN="$(TOOLS)" $(GO) -C tools install tool
+	@touch $(GENERATORS)
+
+$(TOOLS)/golangci-lint: tools/lint/go.mod
+	GOBIN="$(TOOLS)" $(GO) -C tools/lint install tool
+	@touch $@
