@@ -1,0 +1,136 @@
+package port
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weftfabric/weft/dataplane/fault"
+)
+
+// SocketPair returns the two ends of the socket that joins two processes on a
+// host. It carries small packets and descriptors, and its closing is the sign
+// that the other process has let go or died.
+func SocketPair() (a, b *os.File, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, fault.New(fault.Limit, "cannot make a socket pair: %v; raise the limit on open files (ulimit -n)", err)
+	}
+	return os.NewFile(uintptr(fds[0]), "weft-socket"), os.NewFile(uintptr(fds[1]), "weft-socket"), nil
+}
+
+// A packet is a type byte and a payload. Unknown types are ignored.
+const (
+	packetBell    = 1 // look at the rings
+	packetAccept  = 2 // the acceptor takes the port
+	packetClose   = 3 // an encoded fault.Error
+	packetShare   = 4 // u32 id, and a memfd
+	packetUnshare = 5 // u32 id
+	packetRing    = 6 // u8 lane, u32 depth, and a memfd
+	packetSignal  = 7 // u64 count of all signals so far
+
+	maxPacketBytes = 512 + fault.MaxMessageBytes
+)
+
+// socket is one end of a SocketPair. No call on it blocks a thread.
+type socket struct {
+	file *os.File
+	raw  syscall.RawConn
+}
+
+func newSocket(file *os.File) (socket, error) {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return socket{}, fault.New(fault.Closed, "the socket is unusable: %v", err)
+	}
+	return socket{file, raw}, nil
+}
+
+func sendPacket(fd uintptr, packet []byte, file *os.File) error {
+	var rights []byte
+	if file != nil {
+		rights = unix.UnixRights(int(file.Fd()))
+	}
+	return unix.Sendmsg(int(fd), packet, rights, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+}
+
+// trySend sends a packet unless the peer has too many unread.
+func (s socket) trySend(packet []byte, file *os.File) (err error) {
+	if closed := s.raw.Control(func(fd uintptr) { err = sendPacket(fd, packet, file) }); closed != nil {
+		return closed
+	}
+	return err
+}
+
+// send waits for room until the deadline; the zero deadline is never.
+func (s socket) send(packet []byte, file *os.File, deadline time.Time) (err error) {
+	_ = s.file.SetWriteDeadline(deadline)
+	waitErr := s.raw.Write(func(fd uintptr) bool {
+		err = sendPacket(fd, packet, file)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if waitErr != nil {
+		return waitErr
+	}
+	return err
+}
+
+// sendClose tells the peer why, if it has room to hear it, and closes.
+func (s socket) sendClose(reason *fault.Error) {
+	_ = s.trySend(reason.Append([]byte{packetClose}), nil)
+	_ = s.file.Close()
+}
+
+// inbox is the memory that packets are received into.
+type inbox struct {
+	packet [maxPacketBytes]byte
+	rights [24]byte // room for one descriptor, or two by rounding
+}
+
+// receive returns the next packet and its descriptor, unix.EAGAIN if there is
+// none yet, or io.EOF.
+func (in *inbox) receive(fd uintptr) ([]byte, *os.File, error) {
+	n, rightsLen, _, _, err := unix.Recvmsg(int(fd), in.packet[:], in.rights[:], unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	if errors.Is(err, unix.ECONNRESET) {
+		// The peer closed with packets unread. Its own are still queued here.
+		n, rightsLen, _, _, err = unix.Recvmsg(int(fd), in.packet[:], in.rights[:], unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	files := Files(in.rights[:rightsLen])
+	if n == 0 || len(files) > 1 {
+		CloseFiles(files)
+		return nil, nil, io.EOF
+	}
+	if len(files) == 0 {
+		return in.packet[:n], nil, nil
+	}
+	return in.packet[:n], files[0], nil
+}
+
+// Files returns the descriptors in the control data of a received message.
+func Files(control []byte) []*os.File {
+	var files []*os.File
+	messages, _ := unix.ParseSocketControlMessage(control)
+	for i := range messages {
+		fds, _ := unix.ParseUnixRights(&messages[i])
+		for _, fd := range fds {
+			files = append(files, os.NewFile(uintptr(fd), "weft-received"))
+		}
+	}
+	return files
+}
+
+// CloseFiles closes those of the files that are not nil.
+func CloseFiles(files []*os.File) {
+	for _, file := range files {
+		if file != nil {
+			_ = file.Close()
+		}
+	}
+}
