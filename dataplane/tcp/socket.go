@@ -81,6 +81,7 @@ func (s *socket) transfer(single, vectored uintptr, bufs [][]byte) (int, error) 
 		s.message.SetIovlen(count)
 		n, _, errno = unix.RawSyscall(vectored, uintptr(s.fd), uintptr(unsafe.Pointer(&s.message)), flags)
 	}
+	clear(s.vectors[:count])
 	switch {
 	case errno == unix.EAGAIN || errno == unix.EINTR:
 		return 0, nil
