@@ -1,0 +1,187 @@
+package session
+
+import "github.com/weftfabric/weft/dataplane/fault"
+
+// ConnID names one authenticated connection. The driver picks it and never
+// uses it twice.
+type ConnID uint64
+
+// Grant is the controller's permission for one session.
+type Grant struct {
+	Epoch uint64
+	// Local and Remote are the incarnations of this node and of the peer.
+	Local, Remote uint64
+	// Addresses are where the peer listens.
+	Addresses []string
+}
+
+// Hello is what the peer said of itself on a connection, whichever end dialled.
+type Hello struct {
+	Epoch uint64
+	// Source is the speaker's incarnation, and Target the one it wants to reach.
+	Source, Target uint64
+	// Lost is the number of the newest link that the speaker has lost, or 0.
+	Lost uint64
+}
+
+// Verdict is why a connection does not carry the session.
+type Verdict uint8
+
+// The verdicts.
+const (
+	// WrongIncarnation: the hello is from or for another run of an agent.
+	WrongIncarnation Verdict = iota + 1
+	// LeftEpoch: this node will never again be in the hello's epoch.
+	LeftEpoch
+	// NoGrant: the controller has not told this node of the epoch in time.
+	NoGrant
+	// Redundant: another connection carries the session.
+	Redundant
+)
+
+// Event is an input of Machine.Step.
+type Event interface{ event() }
+
+// Wanted says that somebody waits for a session. A Settle action answers it.
+type Wanted struct{}
+
+// ControllerAway says that an Ask could not be sent.
+type ControllerAway struct{}
+
+// Granted delivers a grant. The driver must have stored its epoch durably.
+type Granted struct{ Grant Grant }
+
+// Denied says that no session is to be had, and why.
+type Denied struct{ Reason *fault.Error }
+
+// Announced delivers the controller's latest knowledge of the peer.
+type Announced struct {
+	Incarnation uint64
+	Addresses   []string
+}
+
+// Ended says that the peer, an operator or a fault has ended a session.
+type Ended struct {
+	Epoch  uint64
+	Reason *fault.Error
+}
+
+// Stopped says that this agent is shutting down. No session starts afterwards.
+type Stopped struct{}
+
+// DialFailed says that a Dial brought no connection. Verdict is the peer's if
+// it answered, and 0 if it did not.
+type DialFailed struct {
+	Epoch   uint64
+	Verdict Verdict
+	Reason  *fault.Error
+}
+
+// Offered presents a connection on which the peer has said hello. One Reject,
+// Await or Adopt answers it, though maybe in a later step.
+type Offered struct {
+	Conn  ConnID
+	Hello Hello
+	// Dialled is true if the connection is the outcome of a Dial.
+	Dialled bool
+}
+
+// Chosen says that the leader has numbered a connection that was told to Await.
+// One Reject or Adopt answers it.
+type Chosen struct {
+	Conn          ConnID
+	Epoch, Number uint64
+}
+
+// LinkUp says that both ends have agreed where to resume on an adopted link.
+type LinkUp struct{ Epoch, Number uint64 }
+
+// LinkDown says that an adopted link has failed.
+type LinkDown struct {
+	Epoch, Number uint64
+	Cause         string
+}
+
+// Tick only tells the time. It is due at Machine.Deadline.
+type Tick struct{}
+
+func (Wanted) event()         {}
+func (ControllerAway) event() {}
+func (Granted) event()        {}
+func (Denied) event()         {}
+func (Announced) event()      {}
+func (Ended) event()          {}
+func (Stopped) event()        {}
+func (DialFailed) event()     {}
+func (Offered) event()        {}
+func (Chosen) event()         {}
+func (LinkUp) event()         {}
+func (LinkDown) event()       {}
+func (Tick) event()           {}
+
+// Action is an output of Machine.Step. The driver performs actions in order.
+type Action interface{ action() }
+
+// Ask requests a session from the controller.
+type Ask struct {
+	// Last is the pair's latest epoch, which this node has left.
+	Last uint64
+}
+
+// Decline tells the controller that this node does not take a grant.
+type Decline struct{ Epoch uint64 }
+
+// Begin creates the session's multiplexer. One End follows it before the next.
+type Begin struct{ Grant Grant }
+
+// Established reports that the session has had its first link.
+type Established struct{ Epoch uint64 }
+
+// End fails everything in the session, closes its connections and reports it.
+type End struct {
+	Epoch  uint64
+	Reason *fault.Error
+}
+
+// Settle answers everyone who waits: with Err or, if that is nil, the session.
+type Settle struct{ Err *fault.Error }
+
+// Dial connects to the peer and says Hello. One DialFailed or Offered must
+// follow, within a bounded time, unless the session ends first.
+type Dial struct {
+	Addresses []string
+	Hello     Hello
+}
+
+// Reject closes a connection, telling the peer why if it awaits an answer.
+type Reject struct {
+	Conn    ConnID
+	Verdict Verdict
+}
+
+// Await has the follower answer the hello, if it has not spoken yet, and wait
+// for the leader's choice.
+type Await struct {
+	Conn  ConnID
+	Hello Hello
+}
+
+// Adopt makes a connection the session's link, in place of any with a lower
+// number. The leader first answers the hello, if it has not spoken yet, and
+// sends the number. A LinkDown must follow if any of that fails.
+type Adopt struct {
+	Conn   ConnID
+	Hello  Hello
+	Number uint64
+}
+
+func (Ask) action()         {}
+func (Decline) action()     {}
+func (Begin) action()       {}
+func (Established) action() {}
+func (End) action()         {}
+func (Settle) action()      {}
+func (Dial) action()        {}
+func (Reject) action()      {}
+func (Await) action()       {}
+func (Adopt) action()       {}
