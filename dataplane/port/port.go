@@ -151,6 +151,10 @@ func (p *Port) Done() <-chan struct{} { return p.done }
 // shows as fault.PeerGone. To lose no record, read Err before the last Peek.
 func (p *Port) Err() *fault.Error { return p.err.Load() }
 
+// Vanished reports whether the port ended because the process at its other end
+// died, as opposed to one further away.
+func (p *Port) Vanished() bool { return p.Err() == errPeerGone }
+
 // Close ends the port for the reason, which both sides then see in Err. It does
 // nothing to a port that has ended.
 func (p *Port) Close(reason *fault.Error) { p.CloseAs(reason, reason) }

@@ -1,0 +1,183 @@
+// Package host is the agent's face to its own host: the Unix socket, the
+// registry of published names, and the access check at each connect.
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weftfabric/weft/dataplane/mux"
+	"github.com/weftfabric/weft/internal/access"
+	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/names"
+)
+
+// Config is what a Host needs.
+type Config struct {
+	Node string
+	// Socket is the path to listen on.
+	Socket string
+	// StateDir is where names are kept over a restart. The caller has locked it.
+	StateDir string
+	Fabric   Fabric
+	BusyPoll bool
+	Log      *slog.Logger
+}
+
+// Fabric is the rest of the agent.
+type Fabric interface {
+	// Session returns the session with node and its epoch, starting it if need
+	// be. The node may be this one.
+	Session(ctx context.Context, node string) (*mux.Mux, uint64, error)
+	// Locate returns the nodes that the directory lists for a name.
+	Locate(ctx context.Context, kind local.Kind, namespace, name string) ([]string, error)
+	Ping(ctx context.Context, node string) (time.Duration, error)
+	// Labels returns this node's labels.
+	Labels() map[string]string
+	// Report must not block or call the Host.
+	Report(Event)
+}
+
+// Entry describes a published name.
+type Entry struct {
+	Kind            local.Kind
+	Namespace, Name string
+	ID              uint64
+	Size            int64
+	Allow           []string
+	Owner           access.Identity
+	// Importers counts a segment's importers, but for those on this host that
+	// connected before the agent last started.
+	Importers int
+}
+
+// EventType is what happened to an Entry.
+type EventType uint8
+
+// The event types. Published repeats when an access list or the memory changes.
+const (
+	Published EventType = iota + 1
+	Unpublished
+	Connected
+	Disconnected
+)
+
+// Event is a change to the registry.
+type Event struct {
+	Type  EventType
+	Entry Entry
+	// Peer is who connected or disconnected.
+	Peer access.Identity
+}
+
+// greetingTimeout is how long a new connection has to say what it is.
+const greetingTimeout = 10 * time.Second
+
+// Host serves the clients of one agent.
+type Host struct {
+	config   Config
+	listener *net.UnixListener
+	registry *registry
+}
+
+// New reads the kept names and listens on the socket. Run must follow.
+func New(config Config) (*Host, error) {
+	keeper, kept, err := openKeeper(filepath.Join(config.StateDir, "clients"))
+	if err != nil {
+		return nil, err
+	}
+	listener, err := listen(config.Socket)
+	if err != nil {
+		return nil, err
+	}
+	return &Host{config: config, listener: listener, registry: newRegistry(config, keeper, kept)}, nil
+}
+
+func listen(path string) (*net.UnixListener, error) {
+	if limit := len(unix.RawSockaddrUnix{}.Path) - 1; len(path) > limit {
+		return nil, fmt.Errorf("the socket path %q has %d bytes and Linux allows %d: choose a shorter one", path, len(path), limit)
+	}
+	if conn, err := net.Dial("unix", path); err == nil {
+		_ = conn.Close()
+		return nil, fmt.Errorf("another agent listens on %s: stop it or choose another socket", path)
+	}
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == os.ModeSocket {
+		_ = os.Remove(path) // left by an agent that was killed
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, fmt.Errorf("make the socket's folder: %w", err)
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path, Net: "unix"})
+	if err != nil {
+		return nil, fmt.Errorf("listen for clients: %w", err)
+	}
+	// Any user may attach. Access lists decide what each can reach.
+	if err := os.Chmod(path, 0o666); err != nil {
+		_ = listener.Close()
+		return nil, fmt.Errorf("open the socket to clients: %w", err)
+	}
+	return listener, nil
+}
+
+// Run serves clients until ctx ends. Their names stay kept for the next agent.
+func (h *Host) Run(ctx context.Context) error {
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	stop := context.AfterFunc(ctx, func() { _ = h.listener.Close() })
+	defer stop()
+	for {
+		conn, err := h.listener.AcceptUnix()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return nil
+		case err != nil:
+			h.config.Log.Warn("cannot accept a client; check the limit on open files", "error", err)
+			time.Sleep(100 * time.Millisecond)
+		default:
+			clients.Go(func() { h.greet(ctx, conn) })
+		}
+	}
+}
+
+// Directory returns everything that is published.
+func (h *Host) Directory() []Entry { return h.registry.directory() }
+
+func (h *Host) greet(ctx context.Context, conn *net.UnixConn) {
+	defer conn.Close()
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
+	identity, err := h.identify(conn)
+	if err != nil {
+		h.config.Log.Warn("cannot identify a client", "error", err)
+		return
+	}
+	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout))
+	preface := make([]byte, len(local.Preface))
+	if _, err := io.ReadFull(conn, preface); err == nil && string(preface) == local.Preface {
+		h.serve(ctx, conn, identity)
+	}
+}
+
+func (h *Host) identify(conn *net.UnixConn) (access.Identity, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return access.Identity{}, err
+	}
+	var cred *unix.Ucred
+	var credErr error
+	err = raw.Control(func(fd uintptr) { cred, credErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	if err = errors.Join(err, credErr); err != nil {
+		return access.Identity{}, err
+	}
+	return access.Identity{Node: h.config.Node, UID: cred.Uid, GID: cred.Gid, Namespace: names.DefaultNamespace}, nil
+}

@@ -1,0 +1,104 @@
+package host
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weftfabric/weft/internal/local"
+)
+
+// keeper remembers who has which name, so that nobody else can take it while
+// the agent restarts. Each client has a folder:
+//
+//	HASH/lock                  locked by a descriptor that the client holds
+//	HASH/KIND/NAMESPACE/NAME   an empty file for each name
+//
+// The kernel drops the lock when the client dies, so a new agent can tell a
+// client that is slow or stopped from one that is gone. Nothing is synced: a
+// crash of the host ends the clients too.
+type keeper struct{ dir string }
+
+// clientID is the hash of a client's secret.
+type clientID string
+
+func idOf(secret string) clientID {
+	return clientID(fmt.Sprintf("%x", sha256.Sum256([]byte(secret))))
+}
+
+// openKeeper returns the names of the clients that are still alive.
+func openKeeper(dir string) (keeper, map[key]clientID, error) {
+	k, kept := keeper{dir}, make(map[key]clientID)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return k, nil, fmt.Errorf("make the folder for clients' names: %w", err)
+	}
+	clients, err := os.ReadDir(dir)
+	if err != nil {
+		return k, nil, fmt.Errorf("read clients' names: %w", err)
+	}
+	for _, entry := range clients {
+		id := clientID(entry.Name())
+		if !k.alive(id) {
+			k.forget(id)
+			continue
+		}
+		folder := os.DirFS(k.folder(id))
+		paths, _ := fs.Glob(folder, "*/*/*")
+		for _, path := range paths {
+			parts := strings.Split(path, "/")
+			kept[key{local.Kind(parts[0]), parts[1], parts[2]}] = id
+		}
+	}
+	return k, kept, nil
+}
+
+func (k keeper) folder(id clientID) string { return filepath.Join(k.dir, string(id)) }
+
+func (k keeper) path(id clientID, name key) string {
+	return filepath.Join(k.folder(id), string(name.kind), name.namespace, name.name)
+}
+
+// lock returns the descriptor by which the client shows that it lives. The lock
+// is shared, because a returning client still holds its last one.
+func (k keeper) lock(id clientID) (*os.File, error) {
+	if err := os.MkdirAll(k.folder(id), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(filepath.Join(k.folder(id), "lock"), os.O_RDONLY|os.O_CREATE, 0o400)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func (k keeper) alive(id clientID) bool {
+	file, err := os.Open(filepath.Join(k.folder(id), "lock"))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+}
+
+func (k keeper) keep(id clientID, name key) error {
+	path := k.path(id, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(path, nil, 0o600)
+}
+
+// A file that free or forget cannot remove goes when its client is found dead.
+func (k keeper) free(id clientID, name key) { _ = os.Remove(k.path(id, name)) }
+
+func (k keeper) forget(id clientID) { _ = os.RemoveAll(k.folder(id)) }

@@ -1,0 +1,163 @@
+package host
+
+import (
+	"os"
+
+	"github.com/weftfabric/weft/dataplane/fault"
+	"github.com/weftfabric/weft/dataplane/mux"
+	"github.com/weftfabric/weft/dataplane/port"
+	"github.com/weftfabric/weft/internal/access"
+	"github.com/weftfabric/weft/internal/local"
+)
+
+// maxNames is how many names one client may have published.
+const maxNames = 4096
+
+// publish makes or updates a publication, and takes over the files. For a new
+// segment it returns the exporter's end of the agent's tether.
+func (r *registry) publish(c *client, request *local.Request, files []*os.File) (tether *os.File, err error) {
+	var mem *memory
+	defer func() {
+		if err != nil && mem != nil {
+			mem.close()
+		} else if mem == nil {
+			port.CloseFiles(files)
+		}
+	}()
+	k, err := c.ownKey(request.Target)
+	if err != nil {
+		return nil, err
+	}
+	wanted := request.Publication
+	if wanted == nil || wanted.ID == 0 {
+		return nil, fault.New(fault.Invalid, "a publish needs a publication with a random id")
+	}
+	list, err := access.Parse(wanted.Allow, c.identity)
+	if err != nil {
+		return nil, err
+	}
+	if k.kind == local.KindSegment {
+		if mem, err = openMemory(files, wanted.Generation, list); err != nil {
+			return nil, err
+		}
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := c.published[k]
+	if p == nil || p.id != wanted.ID {
+		p = &publication{key: k, id: wanted.ID, owner: c, circuit: request.Circuit}
+		if tether, err = r.add(p); err != nil {
+			return nil, err
+		}
+	}
+	p.allow, p.list = wanted.Allow, list
+	if mem != nil {
+		p.serve(mem)
+	}
+	r.announce()
+	r.report(Published, p, access.Identity{})
+	return tether, nil
+}
+
+// add gives a new publication its name.
+func (r *registry) add(p *publication) (tether *os.File, err error) {
+	k, c := p.key, p.owner
+	if keptFor, kept := r.keptFor(k); r.published[k] != nil || kept && keptFor != c.id {
+		return nil, fault.New(fault.NameTaken, "%s %q is taken: choose another name, or stop its owner", k.kind, k.name).At(r.node)
+	}
+	if len(c.published) >= maxNames {
+		return nil, fault.New(fault.Limit, "a client may publish %d names: unpublish some", maxNames)
+	}
+	if err := r.keeper.keep(c.id, k); err != nil {
+		return nil, fault.New(fault.Internal, "the agent cannot write to its state folder: %v", err).At(r.node)
+	}
+	if k.kind == local.KindSegment {
+		if tether, err = r.tie(p); err != nil {
+			r.keeper.free(c.id, k)
+			return nil, err
+		}
+	}
+	delete(r.kept, k)
+	r.published[k], c.published[k] = p, p
+	return tether, nil
+}
+
+// tie starts passing the exporter's signals to importers on other hosts.
+func (r *registry) tie(p *publication) (*os.File, error) {
+	mine, theirs, err := port.SocketPair()
+	if err != nil {
+		return nil, err
+	}
+	if p.tether, err = port.NewTether(mine); err != nil {
+		_ = theirs.Close()
+		return nil, err
+	}
+	p.served = make(map[*mux.Served]*importer)
+	go p.tether.Run(func(n uint64) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for served, importer := range p.served {
+			if importer.identity.Node != r.node { // the others have a tether of their own
+				served.Signal(n)
+			}
+		}
+	})
+	return theirs, nil
+}
+
+// serve brings the served importers in line with the access list and mem.
+func (p *publication) serve(mem *memory) {
+	for served, importer := range p.served {
+		importer.right = min(importer.right, p.list.Grants(importer.identity))
+		if importer.right == access.None {
+			served.Revoke(fault.New(fault.Revoked, "access to segment %q has been revoked: ask its exporter for a rule that admits %v", p.key.name, importer.identity).At(p.owner.identity.Node))
+		} else {
+			served.Serve(mem.region, importer.right == access.Write)
+		}
+	}
+	if p.memory != nil {
+		p.memory.close()
+	}
+	p.memory, p.frozen = mem, false
+}
+
+// freeze and unpublish do nothing to a name that the client does not have: it
+// may not have published it again since the agent restarted.
+func (r *registry) freeze(c *client, k key) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p := c.published[k]; p != nil && p.memory != nil {
+		p.frozen = true
+		for served := range p.served {
+			served.Pause()
+		}
+	}
+}
+
+func (r *registry) unpublish(c *client, k key, id uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p := c.published[k]; p != nil && p.id == id {
+		r.remove(p, fault.New(fault.Revoked, "segment %q has been unpublished: import it again once it is back", k.name))
+	} else if r.kept[k] != c.id {
+		return
+	}
+	delete(r.kept, k)
+	r.keeper.free(c.id, k)
+	r.announce()
+}
+
+func (r *registry) remove(p *publication, reason *fault.Error) {
+	for served := range p.served {
+		served.Revoke(reason.At(r.node))
+	}
+	delete(r.published, p.key)
+	delete(p.owner.published, p.key)
+	r.announce()
+	r.report(Unpublished, p, access.Identity{})
+	if p.memory != nil {
+		p.memory.close()
+		go p.tether.Close(reason) // it waits for Run, which may be waiting for the registry
+	}
+}
