@@ -174,7 +174,7 @@ func (c *client) amend(request *local.Request) error {
 		return fault.New(fault.Invalid, "a request to %s needs a publication", request.Op)
 	}
 	if request.Op == local.OpRelease {
-		r.release(c, request.Target, request.Publication.ID)
+		r.release(c, request.Publication.ID)
 		return nil
 	}
 	k, err := c.ownKey(request.Target)

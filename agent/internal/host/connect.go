@@ -174,11 +174,11 @@ func (p *publication) grant(right access.Right) *local.Grant {
 }
 
 // release notes that a client has ended an import on this host.
-func (r *registry) release(c *client, target local.Target, id uint64) {
+func (r *registry) release(c *client, id uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for p := range c.mapped {
-		if p.id == id && p.key.name == target.Name {
+		if p.id == id {
 			r.releaseOne(c, p)
 			return
 		}

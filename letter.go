@@ -1,0 +1,102 @@
+package weft
+
+import (
+	"sync"
+
+	"github.com/weftfabric/weft/dataplane/fault"
+	"github.com/weftfabric/weft/dataplane/wire"
+)
+
+// keptBodyBytes is the largest body whose memory is kept for the next.
+const keptBodyBytes = 64 << 10
+
+// letter is a message between its ring and its handler or receiver.
+type letter struct {
+	Message
+	from    *inbound
+	handler Handler // nil if it is for the mailbox
+	flags   wire.Flags
+	id      uint64
+	length  uint64
+	// pending is true while the body is still with the sender.
+	pending bool
+	// own is the letter's memory for a body.
+	own []byte
+
+	// The mailbox guards these.
+	next   *letter
+	charge int64
+}
+
+var letters = sync.Pool{New: func() any { return new(letter) }}
+
+func newLetter(from *inbound, tag uint64, e *wire.Envelope, handler Handler) *letter {
+	l := letters.Get().(*letter)
+	l.fill(tag, e, from.peer)
+	l.from, l.handler, l.flags, l.id, l.length, l.pending = from, handler, e.Flags, e.ID, e.Length, e.Flags&wire.Streamed != 0
+	return l
+}
+
+// findBody gives the letter its body, or the room for one that is to be fetched
+// now, unless the message is refused.
+func (l *letter) findBody(e *wire.Envelope, inline []byte, fetchNow bool) *fault.Error {
+	endpoint := l.from.endpoint
+	if e.Flags&wire.Lent != 0 {
+		if refusal := l.borrow(e); refusal != nil {
+			return refusal
+		}
+	} else if !l.pending {
+		l.own = append(l.own[:0], inline...)
+		l.Body = l.own
+	}
+	if hook := endpoint.options.OnReceive; hook != nil {
+		if err := hook(&l.Message); err != nil {
+			return fault.New(fault.Refused, "the receiver refused the message: %v", err)
+		}
+	}
+	switch {
+	case l.handler == nil && e.Flags&wire.Answer != 0:
+		return fault.New(fault.NoHandler, "endpoint %s has no handler for type %d: register one, or send without asking for an answer", endpoint.Name(), l.Type)
+	case l.handler != nil && e.Flags&wire.Placed != 0:
+		place, err := endpoint.place(e)
+		copy(place, l.Body)
+		l.Body = place
+		return fault.From(err)
+	case fetchNow && e.Length > uint64(endpoint.options.MaxBody):
+		return bodyTooLarge(e.Length, endpoint.options.MaxBody)
+	case fetchNow:
+		l.own = sized(l.own, e.Length)
+		l.Body = l.own
+	}
+	return nil
+}
+
+func (l *letter) borrow(e *wire.Envelope) *fault.Error {
+	if region := l.from.port.Region(e.Region); region != nil {
+		if body, err := region.Slice(e.Offset, e.Length); err == nil && region.Retain() {
+			l.Body, l.loan = body, loan{region: region, id: e.Region, from: l.from}
+			return nil
+		}
+	}
+	l.from.port.Corrupt("a lent body lies in no buffer")
+	return l.from.port.Err()
+}
+
+// refuse tells a waiting sender why its message is dropped, and recycles it.
+func (l *letter) refuse(reason *fault.Error) {
+	if l.pending || l.flags&(wire.Answer|wire.Sync) != 0 {
+		l.from.conclude(l.id, reason)
+	}
+	l.recycle()
+}
+
+// recycle releases a lent body too.
+func (l *letter) recycle() {
+	l.Release()
+	own := l.own
+	if cap(own) > keptBodyBytes {
+		own = nil
+	}
+	*l = letter{Message: Message{Words: l.Words}, own: own}
+	letters.Put(l)
+}

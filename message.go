@@ -1,0 +1,134 @@
+package weft
+
+import (
+	"fmt"
+
+	"github.com/weftfabric/weft/dataplane/fault"
+	"github.com/weftfabric/weft/dataplane/shm"
+	"github.com/weftfabric/weft/dataplane/wire"
+)
+
+// Message is what channels carry. All its parts are optional.
+type Message struct {
+	// Event and Type are what a [Match] selects by. A Type below 256 also selects
+	// the receiver's [Handler], if it has one.
+	Event, Type uint32
+	// Words are up to 16 arguments.
+	Words []uint32
+	// Body may have any length.
+	Body []byte
+	// WordElement and BodyElement say what the words and the body hold.
+	WordElement, BodyElement Element
+
+	// From is who sent a received message, as the agents vouch. Do not change it.
+	// For a reply, only its Node and Epoch are set.
+	From *Peer
+	// Origin is the node that a forwarded message first came from, as its
+	// forwarder says, and otherwise empty.
+	Origin string
+
+	loan loan
+}
+
+// Element is the type of the values in a message's words or body. They travel
+// in little-endian order.
+type Element uint8
+
+// The element types. The zero value is uninterpreted.
+const (
+	Raw Element = iota
+	Int16
+	Int32
+	Float32
+	Float64
+)
+
+// Peer is the process at the other end of a channel.
+type Peer struct {
+	Node string
+	// Epoch is that of the session that carries the channel, or zero on one host.
+	Epoch     uint64
+	UID, GID  uint32
+	Namespace string
+	// ServiceAccount is empty outside Kubernetes.
+	ServiceAccount string
+}
+
+// Match selects messages in a mailbox. A message matches if the events are
+// equal, and either type is zero or the two types share a bit.
+type Match struct{ Event, Type uint32 }
+
+func (m Match) accepts(event, typ uint32) bool {
+	return event == m.Event && (m.Type == 0 || typ == 0 || m.Type&typ != 0)
+}
+
+// String describes the message for debugging, with the start of its body.
+func (m *Message) String() string {
+	const shownBytes = 32
+	text := fmt.Sprintf("event=%d type=%#x words=%v body[%d]=%.*q", m.Event, m.Type, m.Words, len(m.Body), shownBytes, m.Body)
+	if m.From != nil {
+		text += fmt.Sprintf(" from=%s epoch=%d", m.From.Node, m.From.Epoch)
+	}
+	if m.Origin != "" {
+		text += fmt.Sprintf(" origin=%q", m.Origin)
+	}
+	return text
+}
+
+// loan is a received body that is the sender's memory.
+type loan struct {
+	region *shm.Region
+	id     uint32
+	from   *inbound
+	// own is the Body that the message had before.
+	own []byte
+}
+
+// Release gives a body that came by [Channel.Lend] back to its sender; it must
+// not be touched afterwards. For any other message it does nothing, so a
+// receiver that takes loans calls it on all.
+func (m *Message) Release() {
+	if l := m.loan; l.region != nil {
+		m.Body, m.loan = l.own, loan{}
+		l.end()
+	}
+}
+
+func (l loan) end() {
+	l.region.Release()
+	l.from.out.post(wire.Return, uint64(l.id), nil, nil)
+}
+
+// envelope returns the envelope of a message to be sent.
+func (m *Message) envelope() (wire.Envelope, error) {
+	if len(m.Words) > wire.MaxWords {
+		return wire.Envelope{}, failure(fault.TooLarge, "the message has %d words: put all but %d in its body", len(m.Words), wire.MaxWords)
+	}
+	if m.WordElement > Float64 || m.BodyElement > Float64 {
+		return wire.Envelope{}, failure(fault.Invalid, "the message names an element type that there is not")
+	}
+	return wire.Envelope{Words: m.Words, WordElement: uint8(m.WordElement), BodyElement: uint8(m.BodyElement), Length: uint64(len(m.Body))}, nil
+}
+
+// fill sets all but the body of a received message, reusing its words' memory.
+func (m *Message) fill(tag uint64, e *wire.Envelope, from *Peer) {
+	m.Event, m.Type = wire.Untag(tag)
+	m.Words = append(m.Words[:0], e.Words...)
+	m.WordElement, m.BodyElement = Element(e.WordElement), Element(e.BodyElement)
+	m.From, m.Origin = from, e.Origin
+}
+
+// sized returns a slice of the length, in b's memory if that is large enough.
+func sized(b []byte, length uint64) []byte {
+	if uint64(cap(b)) < length {
+		return make([]byte, length)
+	}
+	return b[:length]
+}
+
+// defaultMaxBody is the default limit on a body that the library allocates for.
+const defaultMaxBody = 1 << 30
+
+func bodyTooLarge(length uint64, limit int64) *fault.Error {
+	return fault.New(fault.TooLarge, "a body of %d bytes is over its receiver's limit of %d: raise the receiver's MaxBody", length, limit)
+}
