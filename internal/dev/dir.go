@@ -31,6 +31,9 @@ func (d Dir) Socket(node string) string { return d.path(node, "agent.sock") }
 // Log returns the path of the log of a node or of the Controller.
 func (d Dir) Log(name string) string { return d.path(name, "log") }
 
+// Env returns the path of the shell exports.
+func (d Dir) Env() string { return d.path("env") }
+
 // AdminCredentials returns the folder of an operator's credentials.
 func (d Dir) AdminCredentials() string { return d.path("admin") }
 

@@ -30,7 +30,6 @@ type Config struct {
 	// StateDir is where names are kept over a restart. The caller has locked it.
 	StateDir string
 	Fabric   Fabric
-	BusyPoll bool
 	Log      *slog.Logger
 }
 

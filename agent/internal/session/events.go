@@ -45,9 +45,6 @@ type Event interface{ event() }
 // Wanted says that somebody waits for a session. A Settle action answers it.
 type Wanted struct{}
 
-// ControllerAway says that an Ask could not be sent.
-type ControllerAway struct{}
-
 // Granted delivers a grant. The driver must have stored its epoch durably.
 type Granted struct{ Grant Grant }
 
@@ -60,7 +57,8 @@ type Announced struct {
 	Addresses   []string
 }
 
-// Ended says that the peer, an operator or a fault has ended a session.
+// Ended says that the peer, an operator or a fault has ended the pair's
+// sessions up to an epoch.
 type Ended struct {
 	Epoch  uint64
 	Reason *fault.Error
@@ -105,24 +103,23 @@ type LinkDown struct {
 // Tick only tells the time. It is due at Machine.Deadline.
 type Tick struct{}
 
-func (Wanted) event()         {}
-func (ControllerAway) event() {}
-func (Granted) event()        {}
-func (Denied) event()         {}
-func (Announced) event()      {}
-func (Ended) event()          {}
-func (Stopped) event()        {}
-func (DialFailed) event()     {}
-func (Offered) event()        {}
-func (Chosen) event()         {}
-func (LinkUp) event()         {}
-func (LinkDown) event()       {}
-func (Tick) event()           {}
+func (Wanted) event()     {}
+func (Granted) event()    {}
+func (Denied) event()     {}
+func (Announced) event()  {}
+func (Ended) event()      {}
+func (Stopped) event()    {}
+func (DialFailed) event() {}
+func (Offered) event()    {}
+func (Chosen) event()     {}
+func (LinkUp) event()     {}
+func (LinkDown) event()   {}
+func (Tick) event()       {}
 
 // Action is an output of Machine.Step. The driver performs actions in order.
 type Action interface{ action() }
 
-// Ask requests a session from the controller.
+// Ask requests a session from the controller. Granted or Denied answers it.
 type Ask struct {
 	// Last is the pair's latest epoch, which this node has left.
 	Last uint64

@@ -22,13 +22,8 @@ const LinkTimeout = 3 * time.Second
 const (
 	// wantTimeout bounds a wait for a session, over all the grants it takes.
 	wantTimeout = 8 * time.Second
-	// controllerPatience lets a wait outlast an agent's start or its move to
-	// another replica.
-	controllerPatience = 2 * time.Second
-	// askInterval repeats a request that has had no answer, and askPause one that
-	// could not be sent or whose grant came to nothing.
-	askInterval = time.Second
-	askPause    = 50 * time.Millisecond
+	// askPause comes before the next request when a grant has come to nothing.
+	askPause = 50 * time.Millisecond
 	// dialBackGrace is how long a new session waits to be dialled once its own
 	// dial has found nobody: a firewall may admit one direction only.
 	dialBackGrace = time.Second
@@ -111,7 +106,9 @@ type live struct {
 func (s *live) linked() bool { return s.chosen > s.lost }
 
 type want struct {
-	since, askAt time.Time
+	since time.Time
+	// askAt is zero while an Ask awaits its answer.
+	askAt time.Time
 	// failure is why the latest grant came to nothing, if one did.
 	failure *fault.Error
 }
@@ -199,8 +196,6 @@ func (m *Machine) dispatch(e Event) {
 	switch e := e.(type) {
 	case Wanted:
 		m.wanted()
-	case ControllerAway:
-		m.controllerAway()
 	case Denied:
 		if m.live == nil && m.want != nil {
 			m.unreachable = e.Reason.Code == fault.Unreachable
@@ -271,6 +266,10 @@ func (m *Machine) stepFuture(e Event) {
 		m.early = append(m.early, earlyOffer{e, m.now.Add(grantWait)})
 	case Chosen:
 		m.emit(Reject{e.Conn, NoGrant})
+	case Ended:
+		if m.live != nil {
+			m.end(e.Reason)
+		}
 	}
 }
 
@@ -317,17 +316,6 @@ func (m *Machine) wanted() {
 	case m.want == nil:
 		m.want = &want{since: m.now, askAt: m.now}
 	}
-}
-
-func (m *Machine) controllerAway() {
-	if m.want == nil || m.live != nil {
-		return
-	}
-	if m.now.Sub(m.want.since) >= controllerPatience {
-		m.settle(fault.New(fault.Unreachable, "a new session needs the controller, and none is reachable: check that one runs at the agent's controller address"))
-		return
-	}
-	m.askSoon()
 }
 
 func (m *Machine) announced(e Announced) {
@@ -448,7 +436,7 @@ func (m *Machine) advance() {
 	for len(m.early) > 0 && m.due(m.early[0].expires) {
 		m.rejectOldestEarly()
 	}
-	if s := m.live; s != nil && !s.expires.IsZero() && m.due(s.expires) {
+	if s := m.live; s != nil && m.due(s.expires) {
 		if s.established {
 			m.giveUp(fault.New(fault.SessionEnded, "the session ended after %v without a link (%s): check that its agent runs, then connect again", LinkTimeout, s.cause))
 		} else {
@@ -463,7 +451,7 @@ func (m *Machine) advance() {
 		m.settle(fault.New(fault.Unreachable, "no session within %v (%s): check the logs of the controller and of both agents", wantTimeout, cause))
 	}
 	if w := m.want; w != nil && m.live == nil && m.due(w.askAt) {
-		w.askAt = m.now.Add(askInterval)
+		w.askAt = time.Time{}
 		m.emit(Ask{m.last})
 	}
 	if s := m.live; s != nil && !s.linked() && !s.dialling && m.due(s.dialAt) {
@@ -479,9 +467,7 @@ func (m *Machine) end(reason *fault.Error) {
 	}
 	m.live = nil
 	m.emit(End{m.last, reason.At(m.cfg.Peer)})
-	if m.want != nil {
-		m.want.askAt = m.now.Add(askPause)
-	}
+	m.askSoon()
 }
 
 // giveUp ends the session for a reason that another grant would not cure.
@@ -502,8 +488,8 @@ func (m *Machine) settle(err *fault.Error) {
 }
 
 func (m *Machine) askSoon() {
-	if soon := m.now.Add(askPause); m.want != nil && soon.Before(m.want.askAt) {
-		m.want.askAt = soon
+	if m.want != nil && m.want.askAt.IsZero() {
+		m.want.askAt = m.now.Add(askPause)
 	}
 }
 
@@ -529,7 +515,7 @@ func (m *Machine) hello() Hello {
 	return Hello{Epoch: g.Epoch, Source: g.Local, Target: g.Remote, Lost: m.live.lost}
 }
 
-func (m *Machine) due(t time.Time) bool { return !m.now.Before(t) }
+func (m *Machine) due(t time.Time) bool { return !t.IsZero() && !m.now.Before(t) }
 
 func (m *Machine) emit(a Action) { m.out = append(m.out, a) }
 

@@ -191,11 +191,6 @@ func TestWaitersFailWithTheCause(t *testing.T) {
 	}
 
 	s = waiting()
-	s.step(ControllerAway{})
-	s.now = s.now.Add(controllerPatience)
-	s.step(ControllerAway{}, Settle{failure(fault.Unreachable)})
-
-	s = waiting()
 	s.step(Granted{grant(5)}, Begin{grant(5)}, dial(5, 0))
 	s.step(noAnswer(5))
 	s.now = s.now.Add(dialBackGrace)

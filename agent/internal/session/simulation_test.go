@@ -132,7 +132,7 @@ func (w *world) perform(a *simAgent, action Action) {
 
 func (w *world) ask(a *simAgent, last uint64) {
 	if w.away {
-		w.post(a.side, a.m, ControllerAway{})
+		w.post(a.side, a.m, Denied{fault.New(fault.Unreachable, "no controller")})
 		return
 	}
 	present := [2]uint64{w.agents[0].m.cfg.Incarnation, w.agents[1].m.cfg.Incarnation}

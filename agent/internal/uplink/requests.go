@@ -67,6 +67,17 @@ func (u *Uplink) granted(grant *weftv1.SessionGrant) {
 	}
 }
 
+// ended asks again if the session that answered a request was over before its
+// grant went out.
+func (u *Uplink) ended(end *weftv1.SessionEnd) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if r := u.requests[end.GetPeer()]; r != nil && end.GetEpoch() > r.message.GetLastEpoch() {
+		r.sent = false
+		u.wakeSender()
+	}
+}
+
 // refused settles the request that a refusal answers, and returns its error, or
 // nil if there is no such request.
 func (u *Uplink) refused(refusal *weftv1.SessionRefusal) *fault.Error {

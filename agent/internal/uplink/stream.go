@@ -141,6 +141,7 @@ func (u *Uplink) deliver(response *weftv1.AttachResponse) {
 			handler.Refuse(body.Refusal.GetPeer(), err)
 		}
 	case *weftv1.AttachResponse_SessionEnd:
+		u.ended(body.SessionEnd)
 		handler.End(body.SessionEnd)
 	case *weftv1.AttachResponse_Peer:
 		handler.Peer(body.Peer)

@@ -491,7 +491,9 @@ type Entry struct {
 	Allow []string   `protobuf:"bytes,7,rep,name=allow,proto3" json:"allow,omitempty"`
 	Owner *Principal `protobuf:"bytes,8,opt,name=owner,proto3" json:"owner,omitempty"`
 	// How many imports or channels are connected.
-	Importers     uint32 `protobuf:"varint,9,opt,name=importers,proto3" json:"importers,omitempty"`
+	Importers uint32 `protobuf:"varint,9,opt,name=importers,proto3" json:"importers,omitempty"`
+	// How many rules the controller cut from the end of a very long list.
+	AllowOmitted  uint32 `protobuf:"varint,10,opt,name=allow_omitted,json=allowOmitted,proto3" json:"allow_omitted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -585,6 +587,13 @@ func (x *Entry) GetOwner() *Principal {
 func (x *Entry) GetImporters() uint32 {
 	if x != nil {
 		return x.Importers
+	}
+	return 0
+}
+
+func (x *Entry) GetAllowOmitted() uint32 {
+	if x != nil {
+		return x.AllowOmitted
 	}
 	return 0
 }
@@ -902,7 +911,7 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\x12+\n" +
 	"\x05state\x18\x06 \x01(\x0e2\x15.weft.v1.SessionStateR\x05state\x120\n" +
 	"\x05since\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
-	"\x06reason\x18\b \x01(\tR\x06reason\"\xdc\x02\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\"\x81\x03\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x122\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.weft.v1.EntryKindB\n" +
@@ -913,7 +922,9 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x04size\x18\x06 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\x04size\x12\x14\n" +
 	"\x05allow\x18\a \x03(\tR\x05allow\x12(\n" +
 	"\x05owner\x18\b \x01(\v2\x12.weft.v1.PrincipalR\x05owner\x12\x1c\n" +
-	"\timporters\x18\t \x01(\rR\timporters\"\x8a\x01\n" +
+	"\timporters\x18\t \x01(\rR\timporters\x12#\n" +
+	"\rallow_omitted\x18\n" +
+	" \x01(\rR\fallowOmitted\"\x8a\x01\n" +
 	"\tPrincipal\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x10\n" +

@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/weftfabric/weft/agent/internal/host"
+	"github.com/weftfabric/weft/agent/internal/peers"
+	"github.com/weftfabric/weft/agent/internal/state"
+	"github.com/weftfabric/weft/agent/internal/uplink"
+	"github.com/weftfabric/weft/internal/access"
+	"github.com/weftfabric/weft/internal/local"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+// fabric joins the agent's parts. It is the host.Fabric and the uplink.Handler.
+type fabric struct {
+	*peers.Manager
+	host   *host.Host
+	uplink *uplink.Uplink
+	state  *state.Folder
+	labels atomic.Pointer[map[string]string]
+}
+
+var entryKinds = map[local.Kind]weftv1.EntryKind{
+	local.KindSegment:  weftv1.EntryKind_ENTRY_KIND_SEGMENT,
+	local.KindEndpoint: weftv1.EntryKind_ENTRY_KIND_ENDPOINT,
+}
+
+var eventTypes = map[host.EventType]weftv1.EventType{
+	host.Published:    weftv1.EventType_EVENT_TYPE_PUBLISH,
+	host.Unpublished:  weftv1.EventType_EVENT_TYPE_UNPUBLISH,
+	host.Connected:    weftv1.EventType_EVENT_TYPE_CONNECT,
+	host.Disconnected: weftv1.EventType_EVENT_TYPE_DISCONNECT,
+}
+
+func (f *fabric) Labels() map[string]string { return *f.labels.Load() }
+
+func (f *fabric) Locate(ctx context.Context, kind local.Kind, namespace, name string) ([]string, error) {
+	return f.uplink.LookupName(ctx, entryKinds[kind], namespace, name)
+}
+
+func (f *fabric) Report(e host.Event) {
+	event := &weftv1.Event{Type: eventTypes[e.Type], Entry: entryOf(e.Entry)}
+	if e.Peer.Node != "" {
+		event.Client = principalOf(e.Peer)
+	}
+	f.uplink.Report(event)
+}
+
+func (f *fabric) Floor() uint64 { return f.state.HighestEpoch() }
+
+func (f *fabric) State() ([]*weftv1.Entry, []*weftv1.SessionReport) {
+	var entries []*weftv1.Entry
+	for _, e := range f.host.Directory() {
+		entries = append(entries, entryOf(e))
+	}
+	return entries, f.Sessions()
+}
+
+func (f *fabric) Welcome(self *weftv1.Node) { f.labels.Store(new(self.GetLabels())) }
+
+func entryOf(e host.Entry) *weftv1.Entry {
+	return &weftv1.Entry{
+		Kind: entryKinds[e.Kind], Namespace: e.Namespace, Name: e.Name, Id: e.ID, Size: e.Size,
+		Allow: e.Allow, Owner: principalOf(e.Owner), Importers: uint32(e.Importers),
+	}
+}
+
+func principalOf(id access.Identity) *weftv1.Principal {
+	return &weftv1.Principal{Node: id.Node, Uid: id.UID, Gid: id.GID, Namespace: id.Namespace, ServiceAccount: id.ServiceAccount}
+}

@@ -1,0 +1,115 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weftfabric/weft/agent/internal/host"
+	"github.com/weftfabric/weft/agent/internal/peers"
+	"github.com/weftfabric/weft/agent/internal/state"
+	"github.com/weftfabric/weft/agent/internal/uplink"
+	"github.com/weftfabric/weft/internal/pki"
+)
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, config Config) error {
+	// A session's pump keeps a thread while it is busy. The rest needs another.
+	if runtime.GOMAXPROCS(0) < 2 {
+		runtime.GOMAXPROCS(2)
+	}
+	log := cmp.Or(config.Log, slog.Default())
+	credentials, err := pki.Load(config.CredentialsDir)
+	if err != nil {
+		return err
+	}
+	node := credentials.Identity().Name
+	if config.Node != "" && config.Node != node {
+		return fmt.Errorf("the node is to be %q, but the certificate in %s is for %q: use that node's credentials", config.Node, config.CredentialsDir, node)
+	}
+	folder, err := state.Open(config.StateDir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	listener, addresses, err := listen(config.Listen, config.Advertise)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	f := &fabric{state: folder}
+	f.labels.Store(&config.Labels)
+	f.uplink, err = uplink.New(uplink.Config{
+		Controllers: config.Controllers, Credentials: credentials, Incarnation: folder.Incarnation(),
+		Labels: config.Labels, Addresses: addresses, Handler: f, Log: log,
+	})
+	if err != nil {
+		return err
+	}
+	f.host, err = host.New(host.Config{Node: node, Socket: config.Socket, StateDir: config.StateDir, Fabric: f, Log: log})
+	if err != nil {
+		return err
+	}
+	f.Manager = peers.New(peers.Config{
+		Credentials: credentials, State: folder, Listener: listener, Controller: f.uplink, Acceptor: f.host.Acceptor,
+		Labels: f.Labels, Plaintext: config.Plaintext, BusyPoll: config.BusyPoll, Log: log,
+	})
+
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return f.uplink.Run(ctx) })
+	parts.Go(func() error { return f.host.Run(ctx) })
+	parts.Go(func() error { f.Run(ctx); return nil })
+	if config.Ready != nil {
+		config.Ready(listener.Addr().String())
+	}
+	return parts.Wait()
+}
+
+// listen opens the link listener, and returns the addresses that lead to it.
+func listen(address string, advertise []string) (*net.TCPListener, []string, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the link address %q is not a host:port: %w", address, err)
+	}
+	listener, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
+		return nil, nil, fmt.Errorf("listen for links (choose another address with --listen): %w", err)
+	}
+	bound := listener.Addr().(*net.TCPAddr)
+	if len(advertise) == 0 {
+		advertise = hostsOf(bound.IP)
+	}
+	var addresses []string
+	for _, entry := range advertise {
+		if _, _, err := net.SplitHostPort(entry); err != nil {
+			entry = net.JoinHostPort(entry, fmt.Sprint(bound.Port))
+		}
+		addresses = append(addresses, entry)
+	}
+	return listener, addresses, nil
+}
+
+// hostsOf returns the addresses that a listener bound to ip has.
+func hostsOf(ip net.IP) []string {
+	if !ip.IsUnspecified() {
+		return []string{ip.String()}
+	}
+	const most = 16
+	var hosts []string
+	interfaces, _ := net.InterfaceAddrs() // with none, loopback is all there is
+	for _, address := range interfaces {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() && len(hosts) < most {
+			hosts = append(hosts, network.IP.String())
+		}
+	}
+	if len(hosts) == 0 {
+		return []string{"localhost"}
+	}
+	return hosts
+}

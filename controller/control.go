@@ -1,0 +1,184 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/weftfabric/weft/controller/internal/store"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+const heartbeatEvery = 500 * time.Millisecond
+
+var (
+	errNoEtcd   = status.Error(codes.Unavailable, "the controller is out of step with etcd: try again, or try another replica")
+	errReplaced = status.Error(codes.Aborted, "a newer stream speaks for this node: check that only one agent has its credentials")
+)
+
+// controlService serves agents.
+type controlService struct {
+	weftv1.UnimplementedControlServiceServer
+	*replica
+}
+
+// attachment is one agent's stream. Only the stream's handler uses it.
+type attachment struct {
+	*replica
+	id          uint64
+	node        string
+	incarnation uint64
+	outbox      *outbox
+	// listed is what the chunks of an unfinished full state have named.
+	listed listing
+}
+
+func (s controlService) LookupNode(_ context.Context, request *weftv1.LookupNodeRequest) (*weftv1.LookupNodeResponse, error) {
+	response := &weftv1.LookupNodeResponse{}
+	s.store.Read(func(v *store.View) {
+		if node, ok := v.Node(request.GetName()); ok {
+			response.Node = nodeMessage(v, node)
+		}
+	})
+	if response.GetNode() == nil {
+		return nil, status.Error(codes.NotFound, unknownNodeText)
+	}
+	return response, nil
+}
+
+func (s controlService) LookupName(_ context.Context, request *weftv1.LookupNameRequest) (*weftv1.LookupNameResponse, error) {
+	response := &weftv1.LookupNameResponse{}
+	s.store.Read(func(v *store.View) {
+		response.Nodes = v.Holders(store.Name(request.GetKind(), request.GetNamespace(), request.GetName()))
+	})
+	return response, nil
+}
+
+func (s controlService) Attach(stream weftv1.ControlService_AttachServer) error {
+	id, err := caller(stream.Context())
+	if err != nil {
+		return err
+	}
+	term := s.store.Term()
+	if term == nil {
+		return errNoEtcd
+	}
+	// Writes run under the term, not the stream, so that one in flight when the
+	// agent goes has a known outcome before the node is detached.
+	ctx, cancel := context.WithCancelCause(term)
+	defer cancel(nil)
+	inbox := receive(ctx, stream, cancel)
+
+	first, err := s.next(ctx, inbox)
+	if err != nil {
+		return streamError(term, err)
+	}
+	a := &attachment{replica: s.replica, id: rand.Uint64(), node: id.Name, incarnation: first.GetHello().GetIncarnation(), outbox: newOutbox()} //nolint:gosec // An id, not a secret.
+	s.streams.add(a.id, a.outbox)
+	defer s.streams.remove(a.id)
+	welcome, err := a.admit(term, first.GetHello())
+	if err != nil {
+		return streamError(term, err)
+	}
+	defer a.detach(term)
+
+	// Returning ends the stream, which frees a sender that is blocked on it.
+	go func() { cancel(a.push(ctx, stream, welcome)) }()
+	for {
+		request, err := s.next(ctx, inbox)
+		if err == nil {
+			err = a.handle(term, request)
+		}
+		if err != nil {
+			return streamError(term, err)
+		}
+	}
+}
+
+// receive reads the stream on a goroutine of its own, as Recv has no time-out.
+func receive(ctx context.Context, stream weftv1.ControlService_AttachServer, fail func(error)) <-chan *weftv1.AttachRequest {
+	inbox := make(chan *weftv1.AttachRequest)
+	go func() {
+		for {
+			request, err := stream.Recv()
+			if err != nil {
+				fail(err)
+				return
+			}
+			select {
+			case inbox <- request:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return inbox
+}
+
+func (r *replica) next(ctx context.Context, inbox <-chan *weftv1.AttachRequest) (*weftv1.AttachRequest, error) {
+	select {
+	case request := <-inbox:
+		return request, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case <-time.After(r.config.silence()):
+		return nil, status.Errorf(codes.DeadlineExceeded, "the agent sent nothing for %v: it must send heartbeats", r.config.silence())
+	}
+}
+
+func streamError(term *store.Term, err error) error {
+	if _, ok := status.FromError(err); ok {
+		return err
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil
+	case term.Err() != nil:
+		return errNoEtcd
+	default:
+		return status.Error(codes.Unavailable, err.Error())
+	}
+}
+
+func (a *attachment) handle(ctx context.Context, request *weftv1.AttachRequest) error {
+	switch body := request.GetBody().(type) {
+	case *weftv1.AttachRequest_Hello:
+		return status.Error(codes.InvalidArgument, "a second hello: open a new stream for it")
+	case *weftv1.AttachRequest_Events:
+		return a.storeEvents(ctx, body.Events.GetEvents())
+	case *weftv1.AttachRequest_State:
+		return a.storeState(ctx, body.State)
+	case *weftv1.AttachRequest_SessionRequest:
+		return a.requestSession(ctx, body.SessionRequest)
+	default:
+		// A heartbeat writes nothing, but a stream that was replaced learns of it.
+		var node store.Node
+		a.store.Read(func(v *store.View) { node, _ = v.Node(a.node) })
+		return a.owns(node)
+	}
+}
+
+// update commits a change only while this stream speaks for the node. Every
+// write on an agent's behalf passes here.
+func (a *attachment) update(ctx context.Context, change func(tx *store.Txn, self store.Node)) error {
+	return a.store.Update(ctx, func(tx *store.Txn) error {
+		self, _ := tx.Node(a.node)
+		if err := a.owns(self); err != nil {
+			return err
+		}
+		change(tx, self)
+		return nil
+	})
+}
+
+func (a *attachment) owns(node store.Node) error {
+	if node.Stream != a.id || node.Down {
+		return errReplaced
+	}
+	return nil
+}

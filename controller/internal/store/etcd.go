@@ -1,0 +1,71 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.uber.org/zap"
+)
+
+// Dial returns a client of an etcd cluster, and a function that releases it.
+func Dial(endpoints []string) (*clientv3.Client, func(), error) {
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints:            endpoints,
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: 3 * time.Second,
+		Logger:               zap.NewNop(),
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("etcd endpoints %q: %w", endpoints, err)
+	}
+	return client, func() { _ = client.Close() }, nil
+}
+
+// Embed starts a one-member etcd that keeps its data in dir and is reached only
+// by function calls. It returns a client, and a function that stops both.
+func Embed(ctx context.Context, dir string) (*clientv3.Client, func(), error) {
+	if dir == "" {
+		return nil, nil, errors.New("the controller has nowhere to keep its state: give it a data folder or etcd endpoints")
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, nil, fmt.Errorf("create the data folder: %w", err)
+	}
+	// etcd itself would wait for its database's lock for ever.
+	lock, err := fileutil.TryLockFile(filepath.Join(dir, "lock"), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, nil, fmt.Errorf("lock data folder %q (stop the controller that uses it, or pick another): %w", dir, err)
+	}
+
+	config := embed.NewConfig()
+	config.Dir = filepath.Join(dir, "etcd")
+	config.ListenClientUrls, config.AdvertiseClientUrls, config.ListenPeerUrls = nil, nil, nil
+	config.TickMs, config.ElectionMs = 20, 100 // A lone member waits out an election to start.
+	config.AutoCompactionMode, config.AutoCompactionRetention = embed.CompactorModePeriodic, "5m"
+	config.LogLevel = "fatal"
+	etcd, err := embed.StartEtcd(config)
+	if err != nil {
+		_ = lock.Close()
+		return nil, nil, fmt.Errorf("start etcd in %q: %w", config.Dir, err)
+	}
+	client := v3client.New(etcd.Server)
+	stop := func() {
+		_ = client.Close()
+		etcd.Close()
+		_ = lock.Close()
+	}
+	select {
+	case <-etcd.Server.ReadyNotify():
+		return client, stop, nil
+	case <-ctx.Done():
+		stop()
+		return nil, nil, ctx.Err()
+	}
+}

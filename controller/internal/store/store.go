@@ -1,0 +1,228 @@
+// Package store keeps a fabric's state in etcd, and a copy in memory that one
+// watch keeps current. Reads use the copy; changes are etcd transactions.
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	etcdTimeout  = 5 * time.Second
+	loadTimeout  = 30 * time.Second
+	leaseSeconds = 5
+	// revokeTimeout bounds the farewell to an etcd that may be gone.
+	revokeTimeout = 500 * time.Millisecond
+)
+
+// Observer hears of each change that the watch brings. It is called with the
+// view locked, so it must not block or call the Store.
+type Observer interface {
+	NodeChanged(v *View, before, after Node)
+	SessionChanged(v *View, before, after Session)
+}
+
+type noObserver struct{}
+
+func (noObserver) NodeChanged(*View, Node, Node)          {}
+func (noObserver) SessionChanged(*View, Session, Session) {}
+
+// Term is a stretch of time in which the replica holds a lease and its observer
+// misses no change. Whatever breaks that (a lost lease, a compacted watch, a
+// restored etcd) ends the term, and the next begins by reading everything.
+type Term struct {
+	context.Context
+	// Replica is the lease, by which other replicas know that this one runs.
+	Replica int64
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	client   *clientv3.Client
+	prefix   string
+	observer Observer
+	log      *slog.Logger
+
+	mu      sync.RWMutex
+	view    *View
+	changed chan struct{} // closed and replaced when view or term changes
+	term    *Term
+	cancel  context.CancelCauseFunc // ends term
+}
+
+// New returns a Store whose view is empty until Run has begun a term.
+func New(client *clientv3.Client, fabric string, observer Observer, log *slog.Logger) *Store {
+	return &Store{
+		client:   client,
+		prefix:   "/weft/" + fabric + "/" + formatVersion + "/",
+		observer: observer,
+		log:      log,
+		view:     newView(),
+		changed:  make(chan struct{}),
+	}
+}
+
+// Read lends the view. The channel is closed at the next change.
+func (s *Store) Read(read func(*View)) <-chan struct{} {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	read(s.view)
+	return s.changed
+}
+
+// Term returns the present term, or nil between two.
+func (s *Store) Term() *Term {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.term == nil || s.term.Err() != nil {
+		return nil
+	}
+	return s.term
+}
+
+// AwaitTerm waits for a term. It returns nil if ctx ends first.
+func (s *Store) AwaitTerm(ctx context.Context) *Term {
+	for {
+		changed := s.Read(func(*View) {})
+		if term := s.Term(); term != nil {
+			return term
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// Run runs one term after another until ctx ends.
+func (s *Store) Run(ctx context.Context) {
+	pause := backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, RandomizationFactor: 0.3, Multiplier: 1.6, MaxInterval: time.Second}
+	for {
+		err := s.runTerm(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		s.log.Warn("out of step with etcd; trying again", "error", err, "endpoints", s.client.Endpoints())
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause.NextBackOff()):
+		}
+	}
+}
+
+func (s *Store) runTerm(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	lease, err := s.register(ctx)
+	if err != nil {
+		return fmt.Errorf("take a lease: %w", err)
+	}
+	defer func() {
+		cancel(nil)
+		farewell, done := context.WithTimeout(context.WithoutCancel(ctx), revokeTimeout)
+		defer done()
+		_, _ = s.client.Revoke(farewell, lease) // Otherwise it expires.
+	}()
+	renewals, err := s.client.KeepAlive(ctx, lease)
+	if err != nil {
+		return fmt.Errorf("renew the lease: %w", err)
+	}
+	view, err := s.load(ctx)
+	if err != nil {
+		return fmt.Errorf("read the fabric: %w", err)
+	}
+	changes := s.client.Watch(clientv3.WithRequireLeader(ctx), s.prefix, clientv3.WithPrefix(), clientv3.WithRev(view.revision+1))
+	s.publish(func() { s.view, s.term, s.cancel = view, &Term{Context: ctx, Replica: int64(lease)}, cancel })
+
+	for {
+		select {
+		case _, held := <-renewals:
+			if !held {
+				return cmp.Or(context.Cause(ctx), errors.New("the lease was lost"))
+			}
+		case response, open := <-changes:
+			if err := response.Err(); err != nil || !open {
+				return cmp.Or(context.Cause(ctx), err, errors.New("the watch was closed"))
+			}
+			s.publish(func() { s.apply(response.Events) })
+		}
+	}
+}
+
+func (s *Store) endTerm(cause error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.cancel != nil {
+		s.cancel(cause)
+	}
+}
+
+func (s *Store) register(ctx context.Context) (clientv3.LeaseID, error) {
+	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
+	defer cancel()
+	lease, err := s.client.Grant(ctx, leaseSeconds)
+	if err != nil {
+		return 0, err
+	}
+	_, err = s.client.Put(ctx, s.prefix+replicasTable+"/"+strconv.FormatInt(int64(lease.ID), 10), "", clientv3.WithLease(lease.ID))
+	return lease.ID, err
+}
+
+func (s *Store) load(ctx context.Context) (*View, error) {
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
+	response, err := s.client.Get(ctx, s.prefix, clientv3.WithPrefix())
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(response.Kvs, func(a, b *mvccpb.KeyValue) int { return cmp.Compare(a.ModRevision, b.ModRevision) })
+	view := newView()
+	view.revision = response.Header.GetRevision()
+	for _, kv := range response.Kvs {
+		s.put(view, kv, noObserver{})
+	}
+	return view, nil
+}
+
+func (s *Store) apply(events []*clientv3.Event) {
+	for _, event := range events {
+		if event.Type == clientv3.EventTypeDelete {
+			s.view.remove(strings.TrimPrefix(string(event.Kv.Key), s.prefix))
+		} else {
+			s.put(s.view, event.Kv, s.observer)
+		}
+		s.view.revision = event.Kv.ModRevision
+	}
+}
+
+// put treats a value that it cannot read as absent, so that it can be replaced.
+func (s *Store) put(view *View, kv *mvccpb.KeyValue, observer Observer) {
+	key := strings.TrimPrefix(string(kv.Key), s.prefix)
+	if err := view.put(key, kv.Value, kv.ModRevision, observer); err != nil {
+		s.log.Error("ignoring a malformed value in etcd", "key", string(kv.Key), "error", err)
+		view.remove(key)
+		view.modified[key] = kv.ModRevision
+	}
+}
+
+func (s *Store) publish(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	close(s.changed)
+	s.changed = make(chan struct{})
+}

@@ -1,0 +1,115 @@
+package controller
+
+import (
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/weftfabric/weft/controller/internal/store"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+const unknownNodeText = "not a member of this fabric: see `weft node list` for those that are"
+
+// admit makes this stream the one that speaks for its node.
+func (a *attachment) admit(term *store.Term, hello *weftv1.Hello) (*weftv1.Welcome, error) {
+	if hello == nil {
+		return nil, status.Error(codes.InvalidArgument, "the stream must begin with a hello")
+	}
+	if version := weftv1.ControlVersion_CONTROL_VERSION_1; hello.GetVersion() != version {
+		return nil, status.Errorf(codes.FailedPrecondition,
+			"the agent speaks control protocol %d and the controller %d: upgrade the older", hello.GetVersion(), version)
+	}
+	welcome, err := a.register(term, hello)
+	if err != nil {
+		return nil, err
+	}
+	// A node can have more sessions than one transaction holds. Ending them at
+	// every hello finishes the work of a controller that died halfway.
+	return welcome, a.endSessions(term, "node "+a.node+" restarted", func(session store.Session) bool {
+		own, _ := session.From(a.node)
+		return own.Incarnation != a.incarnation
+	})
+}
+
+func (a *attachment) register(term *store.Term, hello *weftv1.Hello) (*weftv1.Welcome, error) {
+	var member bool
+	a.store.Read(func(v *store.View) { _, member = v.Node(a.node) })
+	if !member {
+		a.joining.Lock()
+		defer a.joining.Unlock()
+	}
+	welcome := &weftv1.Welcome{}
+	err := a.store.Update(term, func(tx *store.Txn) error {
+		node, known := tx.Node(a.node)
+		if !known {
+			node = store.Node{ID: tx.NewNodeID(), Name: a.node, Down: true}
+		}
+		if a.incarnation == node.Replaced && tx.View().Connected(node) {
+			return errReplaced // Two agents would otherwise displace each other for ever.
+		}
+		welcome.AckedSequence = tx.Acked(a.node)
+		if a.incarnation != node.Incarnation {
+			if !node.Down {
+				markDown(tx, &node, "a new incarnation started")
+			}
+			node.Replaced, node.Incarnation = node.Incarnation, a.incarnation
+			welcome.AckedSequence = 0
+			tx.PutAcked(a.node, 0)
+		}
+		if node.Down {
+			node.Down, node.Since = false, time.Now()
+			tx.Record(nodeEvent(weftv1.EventType_EVENT_TYPE_NODE_UP, node, ""))
+		}
+		node.Labels, node.Addresses, node.Floor = hello.GetLabels(), hello.GetAddresses(), max(node.Floor, hello.GetFloor())
+		node.Stream, node.Replica = a.id, term.Replica
+		tx.PutNode(node)
+		welcome.Node = nodeMessage(tx.View(), node)
+		return nil
+	})
+	return welcome, err
+}
+
+// detach notes that the agent left a controller that was in good order. If that
+// cannot be stored, the node gets the longer grace of an outage.
+func (a *attachment) detach(term *store.Term) {
+	if term.Err() != nil {
+		return
+	}
+	err := a.update(term, func(tx *store.Txn, self store.Node) {
+		self.Replica = 0
+		tx.PutNode(self)
+	})
+	a.config.Log.Debug("agent detached", "node", a.node, "error", err)
+}
+
+// markDown takes a node's entries out of the directory. The caller stores the
+// node. Its sessions are left to the agents: they may still carry traffic.
+func markDown(tx *store.Txn, node *store.Node, reason string) {
+	node.Down, node.Since, node.Replica = true, time.Now(), 0
+	tx.RemoveEntries(node.Name)
+	tx.Record(nodeEvent(weftv1.EventType_EVENT_TYPE_NODE_DOWN, *node, reason))
+}
+
+func nodeEvent(kind weftv1.EventType, node store.Node, reason string) *weftv1.Event {
+	return &weftv1.Event{Type: kind, Time: timestamppb.New(node.Since), Node: node.Name, Incarnation: node.Incarnation, Reason: reason}
+}
+
+func nodeMessage(v *store.View, node store.Node) *weftv1.Node {
+	state := weftv1.NodeState_NODE_STATE_UP
+	if node.Down {
+		state = weftv1.NodeState_NODE_STATE_DOWN
+	}
+	return &weftv1.Node{
+		Id:          node.ID,
+		Name:        node.Name,
+		Labels:      node.Labels,
+		Addresses:   node.Addresses,
+		Incarnation: node.Incarnation,
+		State:       state,
+		Since:       timestamppb.New(node.Since),
+		Connected:   v.Connected(node),
+	}
+}

@@ -1,0 +1,71 @@
+package controller
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	defaultPageItems = 500
+	maxPageItems     = 1000
+	// maxPageBytes keeps a page well under gRPC's default limit of 4 MiB.
+	maxPageBytes = 1 << 20
+)
+
+// fillPage takes a page of items, and returns the token of its last one and
+// whether more follow.
+func fillPage[T any, M proto.Message](size int32, items iter.Seq2[T, M]) (page []M, last T, more bool) {
+	limit, bytes := int(min(cmp.Or(size, defaultPageItems), maxPageItems)), 0
+	for token, item := range items {
+		if len(page) == limit || bytes > maxPageBytes {
+			return page, last, true
+		}
+		page, last = append(page, item), token
+		bytes += proto.Size(item)
+	}
+	return page, last, false
+}
+
+// listPage is fillPage for a list whose last page has no token.
+func listPage[M proto.Message](size int32, items iter.Seq2[string, M]) (page []M, next string) {
+	page, last, more := fillPage(size, items)
+	if !more {
+		return page, ""
+	}
+	return page, last
+}
+
+// sortedFrom returns the keys that are not below first, in order.
+func sortedFrom[V any](items iter.Seq2[string, V], first string) []string {
+	var keys []string
+	for key := range items {
+		if key >= first {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// nodeRows yields in order the (node, key) pairs after the token NODE/KEY. A
+// token names a place, not an item, so paging is right while the list changes.
+func nodeRows[N, V any](nodes iter.Seq2[string, N], row func(string) iter.Seq2[string, V], token string) iter.Seq2[string, string] {
+	firstNode, after, _ := strings.Cut(token, "/")
+	return func(yield func(node, key string) bool) {
+		for _, node := range sortedFrom(nodes, firstNode) {
+			first := ""
+			if node == firstNode {
+				first = after + "\x00"
+			}
+			for _, key := range sortedFrom(row(node), first) {
+				if !yield(node, key) {
+					return
+				}
+			}
+		}
+	}
+}

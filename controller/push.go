@@ -1,0 +1,187 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/weftfabric/weft/controller/internal/store"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+// maxRefusals bounds the refusals that wait for an agent that does not read.
+const maxRefusals = 16_384
+
+// news says what an agent has yet to hear about one peer.
+type news uint8
+
+const (
+	nodeNews news = 1 << iota
+	sessionNews
+)
+
+// outbox is what one stream has yet to send. It notes which peers have changed,
+// not how, so it stays as small as the agent's sessions however slow the agent
+// is, and what goes out is never stale.
+type outbox struct {
+	wake chan struct{}
+
+	mu       sync.Mutex
+	acked    uint64 // zero if there is nothing to acknowledge
+	peers    map[string]news
+	refusals []*weftv1.SessionRefusal
+}
+
+func newOutbox() *outbox { return &outbox{wake: make(chan struct{}, 1), peers: map[string]news{}} }
+
+func (o *outbox) change(change func()) {
+	o.mu.Lock()
+	change()
+	o.mu.Unlock()
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (o *outbox) note(peer string, n news) { o.change(func() { o.peers[peer] |= n }) }
+
+func (o *outbox) acknowledge(sequence uint64) { o.change(func() { o.acked = sequence }) }
+
+func (o *outbox) refuse(refusal *weftv1.SessionRefusal) (err error) {
+	o.change(func() {
+		if len(o.refusals) == maxRefusals {
+			err = status.Error(codes.ResourceExhausted, "the agent asks for sessions and does not read the answers")
+			return
+		}
+		o.refusals = append(o.refusals, refusal)
+	})
+	return err
+}
+
+func (o *outbox) take() (acked uint64, peers map[string]news, refusals []*weftv1.SessionRefusal) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	acked, peers, refusals = o.acked, o.peers, o.refusals
+	o.acked, o.peers, o.refusals = 0, map[string]news{}, nil
+	return acked, peers, refusals
+}
+
+// streams routes the changes that etcd's watch brings to the agents of this
+// replica that they concern, whichever replica made them.
+type streams struct {
+	mu   sync.Mutex
+	byID map[uint64]*outbox
+}
+
+func (s *streams) add(id uint64, o *outbox) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byID[id] = o
+}
+
+func (s *streams) remove(id uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byID, id)
+}
+
+// of returns the outbox of the node's stream, or nil if it has none here.
+func (s *streams) of(node store.Node) *outbox {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byID[node.Stream]
+}
+
+func (s *streams) tell(v *store.View, name, peer string, n news) {
+	node, _ := v.Node(name)
+	if o := s.of(node); o != nil {
+		o.note(peer, n)
+	}
+}
+
+// NodeChanged implements [store.Observer].
+func (s *streams) NodeChanged(v *store.View, before, after store.Node) {
+	if before.Incarnation == after.Incarnation && before.Down == after.Down &&
+		slices.Equal(before.Addresses, after.Addresses) && maps.Equal(before.Labels, after.Labels) {
+		return
+	}
+	for peer, session := range v.Sessions(after.Name) {
+		if session.Live() {
+			s.tell(v, peer, after.Name, nodeNews)
+		}
+	}
+}
+
+// SessionChanged implements [store.Observer].
+func (s *streams) SessionChanged(v *store.View, before, after store.Session) {
+	if before.Epoch != after.Epoch || before.Ended != after.Ended {
+		a, b := after.Sides[0].Node, after.Sides[1].Node
+		s.tell(v, a, b, sessionNews)
+		s.tell(v, b, a, sessionNews)
+	}
+}
+
+// push is the stream's only sender. It returns when the stream has failed.
+func (a *attachment) push(ctx context.Context, stream weftv1.ControlService_AttachServer, welcome *weftv1.Welcome) error {
+	heartbeat := time.NewTicker(heartbeatEvery)
+	defer heartbeat.Stop()
+	responses := []*weftv1.AttachResponse{{Body: &weftv1.AttachResponse_Welcome{Welcome: welcome}}}
+	for {
+		for _, response := range responses {
+			if err := stream.Send(response); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-heartbeat.C:
+			responses = []*weftv1.AttachResponse{{Body: &weftv1.AttachResponse_Heartbeat{Heartbeat: &weftv1.Heartbeat{}}}}
+		case <-a.outbox.wake:
+			responses = a.pending()
+		}
+	}
+}
+
+func (a *attachment) pending() (responses []*weftv1.AttachResponse) {
+	acked, peers, refusals := a.outbox.take()
+	if acked != 0 {
+		responses = append(responses, &weftv1.AttachResponse{Body: &weftv1.AttachResponse_Ack{Ack: &weftv1.EventAck{Sequence: acked}}})
+	}
+	for _, refusal := range refusals {
+		responses = append(responses, &weftv1.AttachResponse{Body: &weftv1.AttachResponse_Refusal{Refusal: refusal}})
+	}
+	a.store.Read(func(v *store.View) {
+		for peer, n := range peers {
+			responses = append(responses, a.about(v, peer, n)...)
+		}
+	})
+	return responses
+}
+
+func (a *attachment) about(v *store.View, name string, n news) (responses []*weftv1.AttachResponse) {
+	peer, known := v.Node(name)
+	session := v.Session(a.node, name)
+	own, other := session.From(a.node)
+	// A record from a restored etcd may be older than the session, so another
+	// incarnation is news only if it is the one that runs now.
+	if n&nodeNews != 0 && known && (peer.Incarnation == other.Incarnation || v.Connected(peer)) {
+		responses = append(responses, &weftv1.AttachResponse{Body: &weftv1.AttachResponse_Peer{Peer: nodeMessage(v, peer)}})
+	}
+	switch {
+	case n&sessionNews == 0:
+	case session.Ended:
+		end := &weftv1.SessionEnd{Peer: name, Epoch: session.Epoch, Reason: session.Reason}
+		responses = append(responses, &weftv1.AttachResponse{Body: &weftv1.AttachResponse_SessionEnd{SessionEnd: end}})
+	case known && own.Incarnation == a.incarnation && other.Incarnation == peer.Incarnation:
+		grant := &weftv1.SessionGrant{Epoch: session.Epoch, Incarnation: a.incarnation, Peer: nodeMessage(v, peer)}
+		responses = append(responses, &weftv1.AttachResponse{Body: &weftv1.AttachResponse_Grant{Grant: grant}})
+	}
+	return responses
+}

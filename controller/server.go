@@ -1,0 +1,111 @@
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"buf.build/go/protovalidate"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging"
+	validation "github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/protovalidate"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
+
+	"github.com/weftfabric/weft/internal/pki"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+var everyRole = []pki.Role{pki.RoleNode, pki.RoleController, pki.RoleAdmin, pki.RoleViewer}
+
+// callers says who may call each service. One that is not listed admits nobody.
+var callers = map[string][]pki.Role{
+	"weft.v1.ControlService":                   {pki.RoleNode},
+	"weft.v1.FabricService":                    {pki.RoleAdmin, pki.RoleViewer},
+	"grpc.health.v1.Health":                    everyRole,
+	"grpc.reflection.v1.ServerReflection":      everyRole,
+	"grpc.reflection.v1alpha.ServerReflection": everyRole,
+}
+
+func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc.Server {
+	log := logging.LoggerFunc(func(ctx context.Context, level logging.Level, message string, fields ...any) {
+		r.config.Log.Log(ctx, slog.Level(level), message, fields...)
+	})
+	logOptions := []logging.Option{logging.WithLogOnEvents(logging.FinishCall), logging.WithLevels(logLevel)}
+	onPanic := recovery.WithRecoveryHandler(func(cause any) error {
+		r.config.Log.Error("a call panicked", "cause", cause, "stack", string(debug.Stack()))
+		return status.Error(codes.Internal, "the controller failed: see its log")
+	})
+	server := grpc.NewServer(
+		grpc.Creds(credentials.NewTLS(r.config.Credentials.ServerTLS())),
+		grpc.ConnectionTimeout(5*time.Second),
+		grpc.MaxConcurrentStreams(1024),
+		grpc.WaitForHandlers(true),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.ChainUnaryInterceptor(
+			metrics.calls.UnaryServerInterceptor(),
+			logging.UnaryServerInterceptor(log, logOptions...),
+			recovery.UnaryServerInterceptor(onPanic),
+			auth.UnaryServerInterceptor(authorize),
+			validation.UnaryServerInterceptor(protovalidate.GlobalValidator),
+		),
+		grpc.ChainStreamInterceptor(
+			metrics.calls.StreamServerInterceptor(),
+			logging.StreamServerInterceptor(log, logOptions...),
+			recovery.StreamServerInterceptor(onPanic),
+			auth.StreamServerInterceptor(authorize),
+			validation.StreamServerInterceptor(protovalidate.GlobalValidator),
+		),
+	)
+	weftv1.RegisterControlServiceServer(server, controlService{replica: r})
+	weftv1.RegisterFabricServiceServer(server, fabricService{store: r.store})
+	healthv1.RegisterHealthServer(server, health)
+	reflection.Register(server)
+	metrics.calls.InitializeMetrics(server)
+	return server
+}
+
+// logLevel keeps calls that end in the ordinary way out of the default log.
+func logLevel(code codes.Code) logging.Level {
+	if code == codes.OK || code == codes.Canceled || code == codes.NotFound {
+		return logging.LevelDebug
+	}
+	return logging.DefaultServerCodeToLevel(code)
+}
+
+func authorize(ctx context.Context) (context.Context, error) {
+	id, err := caller(ctx)
+	if err != nil {
+		return nil, err
+	}
+	logging.AddFields(ctx, logging.Fields{"caller", id.String()})
+	method, _ := grpc.Method(ctx)
+	service, _, _ := strings.Cut(strings.TrimPrefix(method, "/"), "/")
+	if !slices.Contains(callers[service], id.Role) {
+		return nil, status.Errorf(codes.PermissionDenied, "%s may not call %s: use credentials with a role in %v", id, method, callers[service])
+	}
+	return ctx, nil
+}
+
+func caller(ctx context.Context) (pki.Identity, error) {
+	var info credentials.TLSInfo
+	if p, ok := peer.FromContext(ctx); ok {
+		info, _ = p.AuthInfo.(credentials.TLSInfo)
+	}
+	id, err := pki.PeerIdentity(info.State)
+	if err != nil {
+		return id, status.Error(codes.Unauthenticated, err.Error())
+	}
+	return id, nil
+}

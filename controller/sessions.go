@@ -1,0 +1,167 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/weftfabric/weft/controller/internal/store"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+// requestSession answers a request with a grant or a refusal. The peer's grant
+// comes through etcd's watch.
+func (a *attachment) requestSession(ctx context.Context, request *weftv1.SessionRequest) error {
+	var refusal *weftv1.SessionRefusal
+	err := a.update(ctx, func(tx *store.Txn, self store.Node) {
+		peer, known := tx.Node(request.GetPeer())
+		refusal = &weftv1.SessionRefusal{Peer: request.GetPeer()}
+		switch {
+		case !known:
+			refusal.Cause, refusal.Message = weftv1.RefusalCause_REFUSAL_CAUSE_UNKNOWN_NODE, unknownNodeText
+		case peer.Name == self.Name:
+			refusal.Cause, refusal.Message = weftv1.RefusalCause_REFUSAL_CAUSE_SELF, "a node needs no session with itself"
+		case peer.Down:
+			refusal.Cause = weftv1.RefusalCause_REFUSAL_CAUSE_NODE_DOWN
+			refusal.Message = "down since " + peer.Since.Format(time.RFC3339) + ": check that its agent runs"
+		default:
+			refusal = nil
+			before := tx.Session(self.Name, peer.Name)
+			if session := grant(before, self, peer, request, time.Now()); session.Epoch != before.Epoch {
+				tx.PutSession(session)
+			}
+		}
+	})
+	switch {
+	case err != nil:
+		return err
+	case refusal != nil:
+		return a.outbox.refuse(refusal)
+	default:
+		a.outbox.note(request.GetPeer(), sessionNews)
+		return nil
+	}
+}
+
+// grant returns the pair's session after a request: the present one if the asker
+// can still take it, so that two simultaneous starts give one, or else a new one.
+func grant(session store.Session, asker, peer store.Node, request *weftv1.SessionRequest, now time.Time) store.Session {
+	own, other := session.From(asker.Name)
+	if session.Live() && own.Incarnation == asker.Incarnation && other.Incarnation == peer.Incarnation && session.Epoch > request.GetLastEpoch() {
+		return session
+	}
+	*own = store.Side{Node: asker.Name, Incarnation: asker.Incarnation}
+	*other = store.Side{Node: peer.Name, Incarnation: peer.Incarnation}
+	floor := max(session.Epoch, session.Floor, asker.Floor, peer.Floor, request.GetFloor(), request.GetLastEpoch())
+	return store.Session{Sides: session.Sides, Epoch: floor + 1, Since: now}
+}
+
+// merge returns the pair's session after one agent's report of it. A report of a
+// later epoch restores what etcd has lost; an ended session never comes back.
+func merge(session store.Session, reporter store.Node, report *weftv1.SessionReport, ended bool, reason string, now time.Time) store.Session {
+	if report.GetEpoch() > session.Epoch {
+		own, other := session.From(reporter.Name)
+		*own = store.Side{Node: own.Node, Incarnation: reporter.Incarnation}
+		*other = store.Side{Node: other.Node, Incarnation: report.GetPeerIncarnation()}
+		session = store.Session{Sides: session.Sides, Epoch: report.GetEpoch(), Floor: session.Floor, Since: now}
+	}
+	if ended {
+		session.Floor = max(session.Floor, report.GetFloor())
+	}
+	own, other := session.From(reporter.Name)
+	switch {
+	case report.GetEpoch() != session.Epoch || !session.Live():
+	case ended:
+		session.Ended, session.Reason, session.Since = true, reason, now
+	case !report.GetEstablishing() && !own.Up:
+		own.Up = true
+		if !other.Up {
+			session.Since = now
+		}
+	}
+	return session
+}
+
+// storeReport merges a report into the pair's record.
+func storeReport(tx *store.Txn, self store.Node, report *weftv1.SessionReport, ended bool, reason string) {
+	if report.GetPeer() == self.Name {
+		return
+	}
+	before := tx.Session(self.Name, report.GetPeer())
+	session := merge(before, self, report, ended, reason, time.Now())
+	// If the peer is not here to say which incarnation it is, its hello settles it.
+	peer, _ := tx.View().Node(report.GetPeer())
+	if _, other := session.From(self.Name); session.Live() && tx.View().Connected(peer) && other.Incarnation != peer.Incarnation {
+		session.Ended, session.Reason, session.Since = true, "node "+peer.Name+" restarted", time.Now()
+	}
+	if session != before {
+		tx.PutSession(session)
+	}
+}
+
+// endSessions ends the node's live sessions that are over.
+func (a *attachment) endSessions(ctx context.Context, reason string, over func(store.Session) bool) error {
+	var peers []string
+	a.store.Read(func(v *store.View) {
+		for peer, session := range v.Sessions(a.node) {
+			if session.Live() && over(session) {
+				peers = append(peers, peer)
+			}
+		}
+	})
+	for part := range slices.Chunk(peers, store.MaxChanges) {
+		err := a.update(ctx, func(tx *store.Txn, _ store.Node) {
+			for _, peer := range part {
+				if session := tx.Session(a.node, peer); session.Live() && over(session) {
+					endSession(tx, session, a.node, reason)
+				}
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// endSession ends a session for a node whose agent cannot report that itself.
+func endSession(tx *store.Txn, session store.Session, node, reason string) {
+	session.Ended, session.Reason, session.Since = true, reason, time.Now()
+	tx.PutSession(session)
+	own, other := session.From(node)
+	tx.Record(&weftv1.Event{
+		Type:        weftv1.EventType_EVENT_TYPE_SESSION_DOWN,
+		Time:        timestamppb.New(session.Since),
+		Node:        node,
+		Incarnation: own.Incarnation,
+		Session:     &weftv1.SessionReport{Peer: other.Node, PeerIncarnation: other.Incarnation, Epoch: session.Epoch},
+		Reason:      reason,
+	})
+}
+
+func sessionMessage(v *store.View, session store.Session) *weftv1.Session {
+	a, b := session.Sides[0], session.Sides[1]
+	nodeA, _ := v.Node(a.Node)
+	nodeB, _ := v.Node(b.Node)
+	state := weftv1.SessionState_SESSION_STATE_ESTABLISHING
+	switch {
+	case session.Ended:
+		state = weftv1.SessionState_SESSION_STATE_DOWN
+	case nodeA.Down || nodeB.Down:
+		state = weftv1.SessionState_SESSION_STATE_UNREACHABLE
+	case a.Up || b.Up:
+		state = weftv1.SessionState_SESSION_STATE_UP
+	}
+	return &weftv1.Session{
+		NodeA:        a.Node,
+		NodeB:        b.Node,
+		IncarnationA: a.Incarnation,
+		IncarnationB: b.Incarnation,
+		Epoch:        session.Epoch,
+		State:        state,
+		Since:        timestamppb.New(session.Since),
+		Reason:       session.Reason,
+	}
+}

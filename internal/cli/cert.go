@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weftfabric/weft/internal/pki"
+)
+
+func certCommand() *cobra.Command {
+	var caDir, fabric string
+	create := &cobra.Command{
+		Use:     "ca",
+		Short:   "Create a fabric's certificate authority",
+		Long:    "Create a fabric's certificate authority. One that is there already is kept.",
+		Example: "  weft cert ca --ca certs/ca --fabric prod",
+		Args:    arguments(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			_, err := pki.OpenAuthority(caDir, fabric)
+			return err
+		},
+	}
+	issue := &cobra.Command{
+		Use:   "issue ROLE NAME DIR",
+		Short: "Issue credentials",
+		Long: `Write ca.crt, tls.crt and tls.key into DIR, replacing any that are there. ROLE is
+node, controller, admin or viewer. A node's NAME is its name in the fabric.`,
+		Example: `  weft cert issue controller c1 certs/c1 --ca certs/ca --fabric prod
+  weft cert issue node n1 certs/n1 --ca certs/ca --fabric prod
+  weft cert issue admin alice certs/alice --ca certs/ca --fabric prod`,
+		Args: arguments(3, 3),
+		RunE: func(_ *cobra.Command, args []string) error {
+			role := pki.Role(args[0])
+			if !slices.Contains([]pki.Role{pki.RoleNode, pki.RoleController, pki.RoleAdmin, pki.RoleViewer}, role) {
+				return fmt.Errorf("unknown role %q: use node, controller, admin or viewer", role)
+			}
+			// A mistyped path must not make a second authority.
+			if _, err := os.Stat(filepath.Join(caDir, "ca.key")); errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("%s holds no certificate authority: correct --ca, or run \"weft cert ca\"", caDir)
+			}
+			authority, err := pki.OpenAuthority(caDir, fabric)
+			if err != nil {
+				return err
+			}
+			return authority.Issue(args[2], role, args[1])
+		},
+	}
+	cmd := group("cert", "Make the credentials of daemons and operators", create, issue)
+	cmd.PersistentFlags().StringVar(&caDir, "ca", "ca", "the authority's `DIR`")
+	cmd.PersistentFlags().StringVar(&fabric, "fabric", "weft", "the fabric's `NAME`")
+	return cmd
+}

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weftfabric/weft/agent"
+	"github.com/weftfabric/weft/controller"
+	"github.com/weftfabric/weft/internal/pki"
+)
+
+func controllerCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Run a controller",
+		Long: `Run a controller: it keeps members, session epochs and the directory in etcd, and
+carries no data. With no --etcd it embeds one. It prints "ready ADDRESS" once it
+serves, and logs to standard error. "weft cert" makes its credentials.`,
+		Example: `  weft controller --credentials certs/c1 --state-dir /var/lib/weft/controller
+  weft controller --credentials certs/c2 --etcd http://etcd-0:2379,http://etcd-1:2379`,
+		Args: arguments(0, 0),
+	}
+	config := controller.Config{Ready: printReady}
+	flags := cmd.Flags()
+	flags.StringVar(&config.Listen, "listen", ":7400", "serve the API on `HOST:PORT`")
+	credentials := flags.String("credentials", "/etc/weft/controller", credentialsUsage)
+	flags.StringSliceVar(&config.EtcdEndpoints, "etcd", nil, "etcd's client `URLS` (default: embed one)")
+	flags.StringVar(&config.DataDir, "state-dir", "/var/lib/weft/controller", "keep the embedded etcd's data in `DIR`")
+	flags.StringVar(&config.MetricsListen, "metrics-listen", "", "serve /metrics over plain HTTP on `HOST:PORT`")
+	flags.DurationVar(&config.DownAfter, "down-after", controller.DefaultDownAfter, "how long a node that no peer hears may be silent")
+	flags.DurationVar(&config.Grace, "grace", controller.DefaultGrace, "how long agents have to return after an outage")
+	flags.IntVar(&config.EventHistory, "event-history", controller.DefaultEventHistory, "keep about `N` events")
+	config.Log = logFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if config.Credentials, err = pki.Load(*credentials); err != nil {
+			return err
+		}
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		return controller.Run(ctx, config)
+	}
+	return cmd
+}
+
+func agentCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Run this host's agent",
+		Long: `Run a node's agent: it serves applications on a Unix socket and carries their
+traffic to other nodes. Its certificate names the node. It prints "ready ADDRESS"
+once it serves, and logs to standard error. "weft cert" makes its credentials.`,
+		Example: `  weft agent --credentials certs/n1 --controller ctl.example.com:7400 --label zone=a`,
+		Args:    arguments(0, 0),
+	}
+	config := agent.Config{Ready: printReady}
+	flags := cmd.Flags()
+	flags.StringVar(&config.Node, "node", "", "refuse to start unless the certificate is for node `NAME`")
+	flags.StringToStringVar(&config.Labels, "label", nil, "describe this node as `KEY=VALUE`; repeat it for more")
+	flags.StringVar(&config.Socket, "socket", "/run/weft/agent.sock", "serve applications on `SOCKET`")
+	flags.StringVar(&config.StateDir, "state-dir", "/var/lib/weft/agent", "keep what outlives a restart in `DIR`")
+	flags.StringVar(&config.CredentialsDir, "credentials", "/etc/weft/agent", credentialsUsage)
+	flags.StringSliceVar(&config.Controllers, "controller", []string{"localhost:7400"}, controllerUsage)
+	flags.StringVar(&config.Listen, "listen", ":7401", "accept links on `HOST:PORT`")
+	flags.StringSliceVar(&config.Advertise, "advertise", nil, "the `HOST[:PORT]` list at which peers reach --listen (default: this host's addresses)")
+	linkFlags(cmd, &config.Plaintext, &config.BusyPoll)
+	config.Log = logFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		return agent.Run(ctx, config)
+	}
+	return cmd
+}
+
+const (
+	credentialsUsage = "read ca.crt, tls.crt and tls.key from `DIR`"
+	controllerUsage  = "the controller's `HOST:PORT`, or its replicas' with commas between"
+)
+
+func linkFlags(cmd *cobra.Command, plaintext, busyPoll *bool) {
+	cmd.Flags().BoolVar(plaintext, "plaintext", false, "leave links unencrypted after their authenticated handshake")
+	cmd.Flags().BoolVar(busyPoll, "busy-poll", false, "spend a CPU per agent on polling in place of sleeping")
+}
+
+func printReady(address string) { fmt.Println("ready", address) }
+
+// logLevel is the --log-level flag.
+type logLevel struct{ slog.LevelVar }
+
+func (l *logLevel) Type() string { return "level" }
+
+func (l *logLevel) String() string { return l.Level().String() }
+
+func (l *logLevel) Set(text string) error { return l.UnmarshalText([]byte(text)) }
+
+func logFlag(cmd *cobra.Command) *slog.Logger {
+	var level logLevel
+	cmd.Flags().Var(&level, "log-level", "debug, info, warn or error")
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &level}))
+}

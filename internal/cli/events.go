@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weftfabric/weft/internal/admin"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+type eventRow struct {
+	Time        time.Time `json:"time"`
+	Type        string    `json:"type"`
+	Node        string    `json:"node"`
+	Incarnation string    `json:"incarnation"`
+	Sequence    uint64    `json:"sequence,omitempty"`
+	Kind        string    `json:"kind,omitempty"`
+	Namespace   string    `json:"namespace,omitempty"`
+	Name        string    `json:"name,omitempty"`
+	Size        int64     `json:"size,omitempty"`
+	// Peer is the session's other node, or the node of who connected.
+	Peer   string  `json:"peer,omitempty"`
+	UID    *uint32 `json:"uid,omitempty"`
+	Epoch  uint64  `json:"epoch,omitempty"`
+	Lost   uint64  `json:"lost,omitempty"`
+	Reason string  `json:"reason,omitempty"`
+}
+
+func newEventRow(e *weftv1.Event) eventRow {
+	r := eventRow{
+		Time: e.GetTime().AsTime(), Type: word(e.GetType(), "EVENT_TYPE_"), Node: e.GetNode(),
+		Incarnation: incarnationID(e.GetIncarnation()), Sequence: e.GetSequence(),
+		Peer: e.GetSession().GetPeer(), Epoch: e.GetSession().GetEpoch(), Lost: e.GetLost(), Reason: e.GetReason(),
+	}
+	if entry := e.GetEntry(); entry != nil {
+		r.Kind, r.Namespace, r.Name, r.Size = word(entry.GetKind(), "ENTRY_KIND_"), entry.GetNamespace(), entry.GetName(), entry.GetSize()
+	}
+	if client := e.GetClient(); client != nil {
+		r.Peer, r.UID = client.GetNode(), new(client.GetUid())
+	}
+	return r
+}
+
+func (r eventRow) cells() []string {
+	var details []string
+	if r.Name != "" {
+		details = append(details, r.Kind+" "+r.Node+"/"+r.Name)
+	}
+	if r.UID != nil {
+		details = append(details, fmt.Sprintf("by uid %d on %s", *r.UID, r.Peer))
+	}
+	if r.Epoch != 0 {
+		details = append(details, fmt.Sprintf("with %s, epoch %d", r.Peer, r.Epoch))
+	}
+	if r.Lost != 0 {
+		details = append(details, fmt.Sprintf("%d events were not kept", r.Lost))
+	}
+	if r.Reason != "" {
+		details = append(details, "("+r.Reason+")")
+	}
+	return []string{r.Time.Local().Format("2006-01-02 15:04:05.000"), r.Node, r.Type, strings.Join(details, " ")}
+}
+
+func eventsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "events",
+		Short: "Print what has happened in the fabric",
+		Long: `Print the events that the controller has kept, oldest first. With --follow, go on
+printing them as they come, across restarts of the controller; -o json then gives
+one object a line in place of an array.`,
+		Example: `  weft events
+  weft events --follow -o json | jq 'select(.type == "session_down")'`,
+	}
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on until stopped")
+	return withController(cmd, func(ctx context.Context, client *admin.Client, output format) error {
+		if *follow {
+			ctx, stop := untilSignal(ctx)
+			defer stop()
+			err := client.Follow(ctx, func(e *weftv1.Event) error { return printLine(os.Stdout, output, newEventRow(e)) })
+			if ctx.Err() != nil {
+				return nil
+			}
+			return err
+		}
+		events, err := client.Events(ctx)
+		if err != nil {
+			return err
+		}
+		var rows []eventRow
+		for _, e := range events {
+			rows = append(rows, newEventRow(e))
+		}
+		return printList(os.Stdout, output, []string{"TIME", "NODE", "EVENT", "DETAILS"}, rows)
+	})
+}

@@ -1,0 +1,115 @@
+// Package cli is the weft command line.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// Main runs a command and returns its exit status. A failure is one line on
+// standard error.
+func Main(args []string) int {
+	root := rootCommand()
+	root.SetArgs(args)
+	if err := root.Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "weft:", strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; "))
+		return 1
+	}
+	return 0
+}
+
+func rootCommand() *cobra.Command {
+	root := group("weft", "Share memory and exchange messages, on one host or across a cluster",
+		devCommand(),
+		controllerCommand(),
+		agentCommand(),
+		certCommand(),
+		group("node", "Inspect the members of the fabric", nodeListCommand()),
+		group("session", "Inspect the sessions between nodes", sessionListCommand()),
+		group("segment", "List, export, read and write segments",
+			segmentListCommand(), segmentExportCommand(), segmentGetCommand(), segmentPutCommand()),
+		sendCommand(),
+		recvCommand(),
+		eventsCommand(),
+		pingCommand(),
+	)
+	root.Long = root.Short + `.
+
+Every flag has a variable: --busy-poll is WEFT_BUSY_POLL. The flag wins.`
+	root.Example = `  weft dev &
+  weft segment export hosts --file /etc/hosts &
+  weft segment get n1/hosts`
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(usageError)
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return applyVariables(cmd.Flags()) }
+	return root
+}
+
+// group returns a command that only holds others. Unlike cobra's default, it
+// fails on a subcommand that it does not know.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: short,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// arguments accepts from least to most positional arguments.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing: use %q", cmd.UseLine())
+		case len(args) > most:
+			return fmt.Errorf("unexpected argument %q: use %q", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w: see \"%s --help\"", err, cmd.CommandPath())
+}
+
+// applyVariables gives each flag that was not set its WEFT_* variable's value.
+func applyVariables(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		variable := "WEFT_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		value := os.Getenv(variable)
+		if err != nil || f.Changed || value == "" || f.Name == "help" {
+			return
+		}
+		if setErr := flags.Set(f.Name, value); setErr != nil {
+			err = fmt.Errorf("%w: correct or unset %s", setErr, variable)
+		}
+	})
+	return err
+}
+
+// untilSignal returns a context that Ctrl-C, SIGTERM or a hang-up ends, for a
+// command that has something to tidy. A second signal kills the process.
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(ctx, signals...)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
