@@ -134,7 +134,7 @@ func (t *Tx) Resize(cells int) error {
 		return fault.New(fault.Limit, "the peer takes no new queue: %v; check that it is running", err)
 	}
 	t.TryWrite(Resized, uint64(cells), nil)
-	t.Writer = ring.NewWriter(region.Bytes(), cells, t.port.ring)
+	t.Writer = ring.NewWriter(region.Bytes(), cells, t.port.socket.ring)
 	t.switchTo(region)
 	return nil
 }
@@ -174,7 +174,7 @@ func (r *Rx) follow() bool {
 	}
 	p.offered[r.lane] = offers[1:]
 	p.mu.Unlock()
-	r.Reader = ring.NewReader(offers[0].region.Bytes(), offers[0].cells, p.ring)
+	r.Reader = ring.NewReader(offers[0].region.Bytes(), offers[0].cells, p.socket.ring)
 	r.switchTo(offers[0].region)
 	return true
 }

@@ -75,9 +75,9 @@ func (p *Port) mapLanes(memory *os.File) (err error) {
 	for lane := range Lanes {
 		cells := p.geometry[lane]
 		if p.side.Writes(lane) {
-			p.tx[lane] = &Tx{Writer: ring.NewWriter(mem, cells, p.ring), end: newEnd(p, lane)}
+			p.tx[lane] = &Tx{Writer: ring.NewWriter(mem, cells, p.socket.ring), end: newEnd(p, lane)}
 		} else {
-			p.rx[lane] = &Rx{Reader: ring.NewReader(mem, cells, p.ring), end: newEnd(p, lane)}
+			p.rx[lane] = &Rx{Reader: ring.NewReader(mem, cells, p.socket.ring), end: newEnd(p, lane)}
 		}
 		mem = mem[ring.Bytes(cells):]
 	}
@@ -211,11 +211,6 @@ func (p *Port) end(reason *fault.Error) bool {
 	p.wake()
 	return true
 }
-
-var bell = []byte{packetBell}
-
-// ring wakes the peer. If its socket is full, it has wake-ups enough.
-func (p *Port) ring() { _ = p.socket.trySend(bell, nil) }
 
 // wake tells all that wait on this side to look again.
 func (p *Port) wake() {

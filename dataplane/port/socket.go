@@ -6,6 +6,7 @@ import (
 	"os"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -85,32 +86,53 @@ func (s socket) sendClose(reason *fault.Error) {
 	_ = s.file.Close()
 }
 
+// ring sends a bell. If the peer's socket is full, it has wake-ups enough.
+func (s socket) ring() { _ = s.raw.Control(sendBell) }
+
+var bell = []byte{packetBell}
+
+func sendBell(fd uintptr) { _ = unix.Send(int(fd), bell, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) }
+
 // inbox is the memory that packets are received into.
 type inbox struct {
 	packet [maxPacketBytes]byte
-	rights [24]byte // room for one descriptor, or two by rounding
+	rights [3]uint64 // aligned room for one descriptor, or two by rounding
+}
+
+// recvmsg is unix.Recvmsg without its allocation.
+func (in *inbox) recvmsg(fd uintptr) (packet, control []byte, err error) {
+	control = unsafe.Slice((*byte)(unsafe.Pointer(&in.rights)), unsafe.Sizeof(in.rights))
+	vector := unix.Iovec{Base: &in.packet[0]}
+	vector.SetLen(len(in.packet))
+	header := unix.Msghdr{Iov: &vector, Iovlen: 1, Control: &control[0]}
+	header.SetControllen(len(control))
+	n, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, fd, uintptr(unsafe.Pointer(&header)), unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	if errno != 0 {
+		return nil, nil, errno
+	}
+	return in.packet[:n], control[:header.Controllen], nil
 }
 
 // receive returns the next packet and its descriptor, unix.EAGAIN if there is
 // none yet, or io.EOF.
 func (in *inbox) receive(fd uintptr) ([]byte, *os.File, error) {
-	n, rightsLen, _, _, err := unix.Recvmsg(int(fd), in.packet[:], in.rights[:], unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	packet, control, err := in.recvmsg(fd)
 	if errors.Is(err, unix.ECONNRESET) {
 		// The peer closed with packets unread. Its own are still queued here.
-		n, rightsLen, _, _, err = unix.Recvmsg(int(fd), in.packet[:], in.rights[:], unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+		packet, control, err = in.recvmsg(fd)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	files := Files(in.rights[:rightsLen])
-	if n == 0 || len(files) > 1 {
+	files := Files(control)
+	if len(packet) == 0 || len(files) > 1 {
 		CloseFiles(files)
 		return nil, nil, io.EOF
 	}
 	if len(files) == 0 {
-		return in.packet[:n], nil, nil
+		return packet, nil, nil
 	}
-	return in.packet[:n], files[0], nil
+	return packet, files[0], nil
 }
 
 // Files returns the descriptors in the control data of a received message.
