@@ -1,0 +1,140 @@
+package controller_test
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/weftfabric/weft/controller"
+	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/pki"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+func TestEveryCallRefusesTheWrongCaller(t *testing.T) {
+	t.Parallel()
+	c := ct.New(t).Start()
+	nameless := c.Issue(pki.RoleAdmin, "x").ClientTLS(pki.HasRole(pki.RoleController))
+	nameless.Certificates = []tls.Certificate{}
+	stranger := must(grpc.NewClient(c.Config.Listen, grpc.WithTransportCredentials(credentials.NewTLS(nameless))))
+	defer stranger.Close()
+	call := func(conn *grpc.ClientConn, method string) error {
+		stream, err := conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method)
+		if err != nil {
+			return err
+		}
+		_ = stream.SendMsg(&emptypb.Empty{})
+		_ = stream.CloseSend()
+		return stream.RecvMsg(&emptypb.Empty{})
+	}
+	for service, wrong := range map[protoreflect.ServiceDescriptor][]pki.Role{
+		weftv1.File_weft_v1_control_proto.Services().Get(0): {pki.RoleAdmin, pki.RoleViewer, pki.RoleController},
+		weftv1.File_weft_v1_fabric_proto.Services().Get(0):  {pki.RoleNode, pki.RoleController},
+	} {
+		for i := range service.Methods().Len() {
+			method := fmt.Sprintf("/%s/%s", service.FullName(), service.Methods().Get(i).Name())
+			hasCode(t, call(stranger, method), codes.Unavailable)
+			for _, role := range wrong {
+				hasCode(t, call(c.Dial(role, "x"), method), codes.PermissionDenied)
+			}
+		}
+	}
+}
+
+func TestWatchesResumeOrSayThatTheyCannot(t *testing.T) {
+	t.Parallel()
+	c := ct.New(t)
+	c.Config.EventHistory = 5
+	api := c.Start().API()
+	a := attach(t, c, "n1", hello(1))
+	first := c.Events()[0].GetCursor()
+	watch := must(api.WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: first}))
+	for i := range 20 {
+		a.report(about(publish, fmt.Sprint("s", i)))
+		equal(t, must(watch.Recv()).GetEvents()[0].GetSequence(), uint64(i+1))
+	}
+	ct.Await(t, "the history is trimmed", func() bool { return len(c.Events()) == 5 })
+	for cursor, code := range map[string]codes.Code{first: codes.OutOfRange, "99999999": codes.OutOfRange, "soon": codes.InvalidArgument} {
+		_, err := must(api.WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: cursor})).Recv()
+		hasCode(t, err, code)
+	}
+}
+
+func TestListsPageAndFilter(t *testing.T) {
+	t.Parallel()
+	c := ct.New(t).Start()
+	api := c.API()
+	for _, name := range []string{"a", "a-b", "b"} {
+		endpoint := about(publish, "s")
+		endpoint.Entry.Kind = weftv1.EntryKind_ENTRY_KIND_ENDPOINT
+		attach(t, c, name, hello(1)).report(about(publish, "s"), endpoint)
+	}
+	nodes := must(api.ListNodes(t.Context(), &weftv1.ListNodesRequest{PageSize: 2}))
+	nodes = must(api.ListNodes(t.Context(), &weftv1.ListNodesRequest{PageToken: nodes.GetNextPageToken()}))
+	equal(t, []string{nodes.GetNodes()[0].GetName(), nodes.GetNextPageToken()}, []string{"b", ""})
+
+	var owners []string
+	for request := (&weftv1.ListSegmentsRequest{PageSize: 1, Kind: weftv1.EntryKind_ENTRY_KIND_ENDPOINT}); len(owners) == 0 || request.GetPageToken() != ""; {
+		page := must(api.ListSegments(t.Context(), request))
+		owners, request.PageToken = append(owners, page.GetEntries()[0].GetNode()), page.GetNextPageToken()
+	}
+	equal(t, owners, []string{"a", "a-b", "b"})
+	equal(t, len(must(api.ListSegments(t.Context(), &weftv1.ListSegmentsRequest{Node: "a"})).GetEntries()), 2)
+	equal(t, len(must(api.ListSegments(t.Context(), &weftv1.ListSegmentsRequest{Namespace: "other"})).GetEntries()), 0)
+	_, err := api.ListSegments(t.Context(), &weftv1.ListSegmentsRequest{PageSize: -1})
+	hasCode(t, err, codes.InvalidArgument)
+}
+
+func TestHealthReflectionAndMetrics(t *testing.T) {
+	c := ct.New(t)
+	free := must(net.Listen("tcp", "127.0.0.1:0"))
+	c.Config.MetricsListen = free.Addr().String()
+	_ = free.Close()
+	attach(t, c.Start(), "n1", hello(1))
+	conn := c.Dial(pki.RoleViewer, "v")
+	equal(t, must(healthv1.NewHealthClient(conn).Check(t.Context(), &healthv1.HealthCheckRequest{})).GetStatus(), healthv1.HealthCheckResponse_SERVING)
+
+	mirror := must(reflectionv1.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context()))
+	equal(t, mirror.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}), nil)
+	if services := must(mirror.Recv()).String(); !strings.Contains(services, "weft.v1.FabricService") {
+		t.Errorf("reflection lists %s", services)
+	}
+
+	response := must(http.Get("http://" + c.Config.MetricsListen + "/metrics"))
+	defer response.Body.Close()
+	metrics := string(must(io.ReadAll(response.Body)))
+	for _, want := range []string{`weft_controller_nodes{state="up"} 1`, `grpc_server_started_total{grpc_method="Attach"`} {
+		if !strings.Contains(metrics, want) {
+			t.Errorf("the metrics lack %s", want)
+		}
+	}
+}
+
+func TestABadConfigurationNamesItsCause(t *testing.T) {
+	t.Parallel()
+	c := ct.New(t).Start()
+	for want, change := range map[string]func(*controller.Config){
+		"lock data folder": func(*controller.Config) {},
+		"nowhere to keep":  func(config *controller.Config) { config.DataDir = "" },
+		"free host:port":   func(config *controller.Config) { config.Listen = c.Config.Listen },
+		"a controller's":   func(config *controller.Config) { config.Credentials = c.Issue(pki.RoleNode, "n1") },
+	} {
+		config := c.Replica().Config
+		change(&config)
+		if err := controller.Run(t.Context(), config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
