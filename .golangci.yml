@@ -61,6 +61,7 @@ linters:
           allow:
             - $gostd
             - golang.org/x/
+            - github.com/dustin/go-humanize
             - github.com/weftfabric/weft/dataplane
         weft:
           list-mode: lax

@@ -99,10 +99,6 @@ func (s *Set) Wake() {
 // Woken returns the channel on which the owner sleeps.
 func (s *Set) Woken() <-chan struct{} { return s.wake }
 
-// Sole reports whether b's is the only source that needs polling. The owner
-// may then read that source directly, and need not call Poll.
-func (b *Bell) Sole() bool { return b.hot && len(b.set.hot) == 1 && !b.set.anyRung.Load() }
-
 // Poll polls the hot sources once each, and reports whether any had work.
 func (s *Set) Poll() bool {
 	if s.anyRung.Load() {

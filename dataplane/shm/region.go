@@ -52,7 +52,7 @@ func Map(file *os.File, writable bool) (*Region, error) {
 	if writable {
 		prot |= unix.PROT_WRITE
 	}
-	base, err := unix.MmapPtr(int(file.Fd()), 0, nil, uintptr(size), prot, unix.MAP_SHARED)
+	base, err := mapAligned(int(file.Fd()), uintptr(size), prot)
 	if err != nil {
 		return nil, fault.New(fault.NoMemory, "cannot map %d bytes of shared memory: %v", size, err)
 	}
@@ -60,6 +60,30 @@ func Map(file *os.File, writable bool) (*Region, error) {
 	r.refs.Store(1)
 	runtime.AddCleanup(r, func(length uintptr) { _ = unix.MunmapPtr(base, length) }, uintptr(size))
 	return r, nil
+}
+
+// mapAligned puts a large mapping where huge pages can back it, which the
+// kernel does by itself only if they are the default for shared memory.
+func mapAligned(fd int, size uintptr, prot int) (unsafe.Pointer, error) {
+	const hugePageBytes = 2 << 20
+	if size < hugePageBytes {
+		return unix.MmapPtr(fd, 0, nil, size, prot, unix.MAP_SHARED)
+	}
+	page := uintptr(os.Getpagesize())
+	size = (size + page - 1) &^ (page - 1)
+	space, err := unix.MmapPtr(-1, 0, nil, size+hugePageBytes, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	if err != nil {
+		return nil, err
+	}
+	before := -uintptr(space) % hugePageBytes
+	base, err := unix.MmapPtr(fd, 0, unsafe.Add(space, before), size, prot, unix.MAP_SHARED|unix.MAP_FIXED)
+	if err != nil {
+		_ = unix.MunmapPtr(space, size+hugePageBytes)
+		return nil, err
+	}
+	_ = unix.MunmapPtr(space, before) // fails harmlessly if there is nothing before
+	_ = unix.MunmapPtr(unsafe.Add(base, size), hugePageBytes-before)
+	return base, nil
 }
 
 // Bytes returns the whole mapping.
