@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/weftfabric/weft/internal/bench"
 )
 
 // Main runs a command and returns its exit status. A failure is one line on
@@ -39,6 +41,7 @@ func rootCommand() *cobra.Command {
 		recvCommand(),
 		eventsCommand(),
 		pingCommand(),
+		bench.Command(),
 	)
 	root.Long = root.Short + `.
 
