@@ -175,7 +175,7 @@ func (m *Mux) tick() {
 	if a == nil || m.err != nil {
 		return
 	}
-	if a.silence() >= silenceLimit {
+	if a.silence() >= m.patience {
 		// The silence may be this process's own, if it was stopped.
 		if !m.receive() {
 			m.lose(fmt.Errorf("the peer has been silent for %v", a.silence().Round(time.Millisecond)))
@@ -185,5 +185,5 @@ func (m *Mux) tick() {
 	if a.up() && m.out.unsent() == 0 {
 		m.acknowledge(0)
 	}
-	m.ticker.Reset(min(heartbeatInterval, silenceLimit-a.silence()))
+	m.ticker.Reset(min(heartbeatInterval, m.patience-a.silence()))
 }

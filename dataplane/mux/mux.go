@@ -83,7 +83,8 @@ type Mux struct {
 	final Stats
 	stats Stats
 
-	attached *attachment // nil without a link
+	attached *attachment   // nil without a link
+	patience time.Duration // how long a link may be silent
 	everUp   bool
 	ticker   *time.Timer
 	out      outbox
@@ -105,6 +106,7 @@ func New(config Config) *Mux {
 		set:        doorbell.NewSet(),
 		openSlots:  make(chan struct{}, maxOpening),
 		done:       make(chan struct{}),
+		patience:   silenceLimit,
 		in:         newInbox(),
 		streams:    make(map[streamID]stream),
 		lastOpened: 1,
