@@ -97,6 +97,7 @@ type Mux struct {
 	accepting  int      // calls of the Acceptor in progress
 	queue      fifo[*strand]
 	turn       *strand // the one that has just left queue
+	turnEnd    uint64  // about where in the outbox the last frame that needed a turn ends
 }
 
 // New starts a session, which has no link yet. The caller must Close it.

@@ -7,7 +7,8 @@ import (
 )
 
 // Streams queue only while the outbox is short. Bulk stops sooner, so that small
-// frames find little ahead of them and always find room.
+// frames find little ahead of them and always find room. Its limits count only
+// up to the end of the last turn, so a flood of small frames cannot starve it.
 const (
 	// smallBytes is the most that is not bulk.
 	smallBytes = 4 << 10
@@ -88,11 +89,11 @@ func (s *strand) end(reason *fault.Error) {
 // not, it is polled when its turn comes.
 func (s *strand) admit(bytes int) bool {
 	m := s.m
-	if bytes <= smallBytes {
-		if m.out.unsent() < smallUnsentBytes && m.out.unacked() < smallWindowBytes {
-			return true
-		}
-	} else if m.roomForBulk() && (m.queue.len() == 0 || m.turn == s) {
+	if bytes <= smallBytes && m.out.unsent() < smallUnsentBytes && m.out.unacked() < smallWindowBytes {
+		return true
+	}
+	if m.roomForBulk() && (m.queue.len() == 0 || m.turn == s) {
+		m.turnEnd = m.out.end + uint64(bytes)
 		return true
 	}
 	if !s.queued {
@@ -103,7 +104,7 @@ func (s *strand) admit(bytes int) bool {
 }
 
 func (m *Mux) roomForBulk() bool {
-	return m.out.unsent() < bulkUnsentBytes && m.out.unacked() < bulkWindowBytes
+	return m.turnEnd < m.out.sent+bulkUnsentBytes && m.turnEnd < m.out.acked+bulkWindowBytes
 }
 
 // giveTurns polls the streams that wait for room, oldest first, while there is some.
