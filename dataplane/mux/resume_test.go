@@ -202,3 +202,19 @@ func move(tb testing.TB, s *Served, old *shm.Region) *shm.Region {
 }
 
 func zeros(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
+
+func TestALinkThatThePeerHasLeftIsDropped(t *testing.T) {
+	t.Parallel()
+	f := newFake(t)
+	f.settle()
+	f.send(frame(frameAck, 0, 0, u64(headerBytes)))
+	f.agent.await("the ack arrived", func() bool { return f.agent.out.acked > 0 })
+
+	var stale link.Link
+	f.link, stale = tcptest.Pair(t, link.Unix)
+	f.agent.Attach(stale)
+	f.send(greeting(0))
+	if down := receive(f.agent, f.agent.downs); down != stale || f.agent.Err() != nil {
+		t.Errorf("another link was dropped, or the session ended: %v", f.agent.Err())
+	}
+}
