@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weftfabric/weft/internal/bench"
+)
+
+// A target bounds the ratio of Weft's figure to its peer's.
+type target struct {
+	kind  targetKind
+	bound float64
+}
+
+type targetKind int
+
+const (
+	atMost targetKind = iota
+	atLeast
+	// timesFaster turns the ratio of two latencies over, so that more is better.
+	timesFaster
+)
+
+func (t target) ratio(weft, peer float64) float64 {
+	if t.kind == timesFaster {
+		return peer / weft
+	}
+	return weft / peer
+}
+
+func (t target) met(ratio float64) bool {
+	if t.kind == atMost {
+		return ratio <= t.bound
+	}
+	return ratio >= t.bound
+}
+
+func (t target) String() string {
+	return fmt.Sprintf([...]string{atMost: "<= %gx", atLeast: ">= %gx", timesFaster: ">= %gx faster"}[t.kind], t.bound)
+}
+
+type comparison struct {
+	name   string
+	peer   peer
+	target target
+}
+
+var comparisons = []comparison{
+	{"shm-latency", ucx, target{atMost, 1}},
+	{"shm-rate", ucx, target{atLeast, 3}},
+	{"shm-put", ucx, target{atLeast, 0.95}},
+	{"shm-handoff", ownLatency, target{atMost, 3}},
+	{"shm-call", grpcUnix, target{timesFaster, 50}},
+	{"tcp-latency", ucx, target{atMost, 1.75}},
+	{"tcp-rate", ucx, target{atLeast, 20}},
+	{"tcp-put", ucx, target{atLeast, 0.8}},
+	{"tcp-get", ucx, target{atLeast, 2}},
+	{"tcp-call", grpcTCP, target{timesFaster, 3}},
+}
+
+func choose(names string) ([]comparison, error) {
+	if names == "" {
+		return comparisons, nil
+	}
+	var chosen []comparison
+	for name := range strings.SplitSeq(names, ",") {
+		i := slices.IndexFunc(comparisons, func(c comparison) bool { return c.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf(`unknown case %q: "weft bench --help" lists them`, name)
+		}
+		chosen = append(chosen, comparisons[i])
+	}
+	return chosen, nil
+}
+
+// samples has one element for each round.
+type samples struct {
+	weft, defaults []bench.Result
+	peer, ratio    []float64
+}
+
+func (c comparison) sample(ctx context.Context, p programs, rounds int) (samples, error) {
+	var s samples
+	for range rounds {
+		peer, err := c.peer.measure(ctx, p, c.name)
+		if err != nil {
+			return s, fmt.Errorf("%s: %w", c.peer.name, err)
+		}
+		weft, err := p.measureWeft(ctx, c.name)
+		if err != nil {
+			return s, err
+		}
+		defaults := weft
+		if c.peer.polls {
+			if defaults, err = p.measureWeft(ctx, c.name, "--defaults"); err != nil {
+				return s, err
+			}
+		}
+		s.weft, s.defaults = append(s.weft, weft), append(s.defaults, defaults)
+		s.peer, s.ratio = append(s.peer, peer), append(s.ratio, c.target.ratio(weft.Value, peer))
+	}
+	return s, nil
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
