@@ -9,6 +9,9 @@ import (
 	"github.com/weftfabric/weft/dataplane/wire"
 )
 
+// watchLooks is how many polls at the start of a wait are followed by a watch.
+const watchLooks = 2
+
 // Receiver is the fastest way to receive: it reads a plain message straight from
 // its ring. It belongs to one goroutine at a time. From [Endpoint.Receiver] to
 // Close the endpoint takes in messages, and runs handlers, only during its Recv.
@@ -16,6 +19,7 @@ type Receiver struct {
 	endpoint *Endpoint
 	match    Match
 	spinner  doorbell.Spinner
+	slip     doorbell.Slip
 	closed   bool
 	// ready[turn:] are the channels whose next message was a match at the last
 	// poll. The first may give burst more before the next has its turn.
@@ -23,6 +27,8 @@ type Receiver struct {
 	turn, burst int
 	// lentBy is the channel whose ring holds the body last returned.
 	lentBy *inbound
+	// last is the channel that the last such body came from.
+	last *inbound
 	// message is the last one that came through the mailbox.
 	message Message
 }
@@ -59,6 +65,7 @@ func (r *Receiver) Recv(ctx context.Context, match Match) ([]byte, error) {
 				return body, nil
 			}
 		}
+		r.slip.Took(pollBatch+1-r.burst, r.burst > 0)
 		r.lentBy = nil
 	}
 	return r.wait(ctx, match)
@@ -94,7 +101,7 @@ func (r *Receiver) wait(ctx context.Context, match Match) ([]byte, error) {
 			c := r.ready[r.turn]
 			r.turn++
 			if kind, tag, body := c.requests.Reader.Peek(); kind == wire.Datagram && !c.ended && r.takes(match, tag) {
-				r.lentBy, r.burst = c, pollBatch
+				r.lentBy, r.last, r.burst = c, c, pollBatch
 				return body, nil
 			}
 		}
@@ -104,11 +111,25 @@ func (r *Receiver) wait(ctx context.Context, match Match) ([]byte, error) {
 		}
 		if e.poller.set.Poll() {
 			r.spinner.Reset()
+		} else if looks <= watchLooks && r.watch() {
+			c := r.last
+			if kind, tag, body := c.requests.Reader.Peek(); kind == wire.Datagram && r.takes(match, tag) {
+				c.out.bell.Heat()
+				r.lentBy, r.burst = c, pollBatch
+				return body, nil
+			}
 		} else if !r.spinner.Spin() {
 			break
 		}
 	}
 	return r.fromMailbox(ctx, match)
+}
+
+// watch stares briefly at the channel that sent last, which is the likeliest to
+// send next, and reports whether it has a record that may be taken.
+func (r *Receiver) watch() bool {
+	c := r.last
+	return c != nil && !r.spinner.Far && !c.ended && !c.stalled && c.takesRequests() && c.requests.Watch()
 }
 
 // fromMailbox is the ordinary receive, which can sleep.

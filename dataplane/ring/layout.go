@@ -29,7 +29,8 @@ import (
 // The first eight bytes are stored last, as one word, and the reader watches
 // that word for the stamp that it expects. A record that passes the last cell
 // runs on into the overhang and uses up the first cells unwritten, so every
-// body is contiguous.
+// body is contiguous. The reader zeroes the first word of each cell before it
+// returns the credit for it.
 const (
 	consumedOffset     = 0
 	readerAsleepOffset = 128
@@ -41,6 +42,7 @@ const (
 	// HeaderBytes is the size of a record's header.
 	HeaderBytes = 16
 
+	wordBytes   = 8
 	tagOffset   = 8
 	stampBit    = 1 << 31
 	lengthShift = 32

@@ -28,6 +28,18 @@ func (r *Reader) Ready() bool {
 	return uint32((*atomic.Uint64)(r.cell(r.position)).Load()) == stamp(r.position)
 }
 
+// Watch is Ready, asked without pause for about a round trip between two CPUs.
+func (r *Reader) Watch() bool {
+	const looks = 512
+	header, want := (*atomic.Uint64)(r.cell(r.position)), stamp(r.position)
+	for range looks {
+		if uint32(header.Load()) == want {
+			return true
+		}
+	}
+	return false
+}
+
 // Peek returns the next record without consuming it, or the kind None or
 // Corrupt. The body lies in shared memory, valid until Advance; a hostile
 // writer can change it meanwhile, so read each field once.
@@ -59,7 +71,14 @@ func (r *Reader) Advance() {
 func (r *Reader) Arm() { r.readerAsleep().Store(1) }
 
 func (r *Reader) returnCredit() {
-	r.creditAt = r.position + (r.mask+1)/creditBatches
+	// Wiping keeps old payload from passing for a header on the next lap. It also
+	// leaves the lines dirty here, and the writer takes dirty lines over several
+	// at a time, but shared ones only one by one.
+	batch := (r.mask + 1) / creditBatches
+	for base, mask, p, end := r.base, r.mask, r.creditAt-batch, r.position; p < end; p++ {
+		*(*uint64)(unsafe.Add(base, cellsOffset+(p&mask)*CellBytes)) = 0
+	}
+	r.creditAt = r.position + batch
 	// Pairs with the load in Writer.refresh. It is a full fence, so the load
 	// below cannot miss a writer that is falling asleep.
 	r.consumed().Store(r.position)

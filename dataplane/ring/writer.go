@@ -13,13 +13,10 @@ type Writer struct {
 	// position counts the cells written.
 	position uint64
 	// limit is the first position not known to be free. It is always above
-	// position: Commit may have to clear the cell after its record.
-	limit uint64
-	// scrubUntil is a lap past the last record of several cells. Before it, the
-	// next cell may start with old payload instead of an old header.
-	scrubUntil uint64
-	broken     bool
-	wake       func()
+	// position, so the cell that the reader watches next has been wiped.
+	limit  uint64
+	broken bool
+	wake   func()
 }
 
 // NewWriter returns the writer of the zeroed ring in mem. It calls wake when it
@@ -45,29 +42,50 @@ func (w *Writer) Reserve(length int) []byte {
 
 // Commit publishes the reserved record, whose length may be less than reserved.
 func (w *Writer) Commit(kind Kind, tag uint64, length int) {
-	start := w.position
-	cell := w.cell(start)
-	cells := uint64(Cells(length))
-	w.position = start + cells
-	if cells > 1 {
-		w.scrubUntil = w.position + w.mask + 1
-	}
-	if w.position < w.scrubUntil {
-		*(*uint64)(w.cell(w.position)) = 0
-	}
+	cell, header := w.cell(w.position), w.header(kind, length)
+	w.position += uint64(Cells(length))
 	*(*uint64)(unsafe.Add(cell, tagOffset)) = tag
 	// Pairs with the load in Reader.Peek.
-	shm.StoreRelease((*atomic.Uint64)(cell), uint64(stamp(start))|uint64(length)<<lengthShift|uint64(kind)<<kindShift)
+	shm.StoreRelease((*atomic.Uint64)(cell), header)
 	// This load may pass the store above and miss a reader that is just falling
 	// asleep. The reader makes up for that; see package doorbell.
-	if asleep := w.readerAsleep(); asleep.Load() != 0 {
-		asleep.Store(0)
-		w.wake()
+	if w.readerAsleep().Load() != 0 {
+		w.ring()
 	}
+}
+
+func (w *Writer) header(kind Kind, length int) uint64 {
+	return uint64(stamp(w.position)) | uint64(length)<<lengthShift | uint64(kind)<<kindShift
+}
+
+func (w *Writer) ring() {
+	w.readerAsleep().Store(0)
+	w.wake()
 }
 
 // TryWrite publishes a copy of p as one record, if there is room.
 func (w *Writer) TryWrite(kind Kind, tag uint64, p []byte) bool {
+	n := len(p)
+	if n < wordBytes || n > 2*wordBytes || w.position+1 >= w.limit {
+		return w.tryWriteAny(kind, tag, p)
+	}
+	// This is Commit with no call but the store. Each call's stack writes queue
+	// behind the cell's, and leave room for fewer cells to be in flight.
+	cell, header := w.cell(w.position), w.header(kind, n)
+	w.position++
+	*(*uint64)(unsafe.Add(cell, tagOffset)) = tag
+	*(*[wordBytes]byte)(unsafe.Add(cell, HeaderBytes)) = [wordBytes]byte(p)
+	if n > wordBytes {
+		*(*[wordBytes]byte)(unsafe.Add(cell, HeaderBytes+n-wordBytes)) = [wordBytes]byte(p[n-wordBytes:])
+	}
+	shm.StoreRelease((*atomic.Uint64)(cell), header)
+	if w.readerAsleep().Load() != 0 {
+		w.ring()
+	}
+	return true
+}
+
+func (w *Writer) tryWriteAny(kind Kind, tag uint64, p []byte) bool {
 	if !w.Fits(len(p)) {
 		return false
 	}
