@@ -148,7 +148,7 @@ func ExampleSender() {
 	receiver := endpoint.Receiver()
 	defer receiver.Close()
 	for range 3 {
-		fmt.Print(must(receiver.Recv(ctx, weft.Match{})))
+		fmt.Printf("%d", must(receiver.Recv(ctx, weft.Match{})))
 	}
 	// Output: [0][1][2]
 }

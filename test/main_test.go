@@ -24,13 +24,13 @@ func ok(t *testing.T, err error) {
 }
 
 // fails requires an *Error with the cause, and returns it.
-func fails(t *testing.T, err, cause error) *weft.Error {
+func fails(t *testing.T, err, cause error) weft.Error {
 	t.Helper()
 	failure, typed := errors.AsType[*weft.Error](err)
 	if !typed || !errors.Is(err, cause) {
 		t.Fatalf("got error %v, want a *weft.Error caused by %q", err, cause)
 	}
-	return failure
+	return *failure
 }
 
 func attach(t *testing.T, node *fabrictest.Node) *weft.Client {

@@ -47,7 +47,8 @@ var (
 
 // Main runs the tests, or the role that this process was started as, and exits.
 func Main(m *testing.M, suite Suite) {
-	code, err := 0, error(nil)
+	var code int
+	var err error
 	if name := os.Getenv(roleVariable); name == "" {
 		code, err = runTests(m, suite)
 	} else if role, ok := suite.Roles[name]; ok {

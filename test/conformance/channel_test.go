@@ -113,7 +113,7 @@ func TestClosingAnEndpointFailsBothSides(t *testing.T) {
 		w.ok(endpoint.Close())
 		w.fails(received(), weft.ErrClosed)
 		if failure := w.fails(sent(), weft.ErrPeerGone); failure.Node != w.owner.Node() || !failure.Uncertain {
-			w.Errorf("a send that was waiting failed with %+v", *failure)
+			w.Errorf("a send that was waiting failed with %+v", failure)
 		}
 		if w.fails(channel.Send(w.ctx, &weft.Message{}), weft.ErrPeerGone).Uncertain {
 			w.Error("a send on a dead channel says that it may have happened")

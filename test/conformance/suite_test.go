@@ -90,13 +90,13 @@ func (w *world) ok(err error) {
 }
 
 // fails requires an *Error with the cause, and returns it.
-func (w *world) fails(err, cause error) *weft.Error {
+func (w *world) fails(err, cause error) weft.Error {
 	w.Helper()
 	failure, typed := errors.AsType[*weft.Error](err)
 	if !typed || !errors.Is(err, cause) {
 		w.Fatalf("got error %v, want a *weft.Error caused by %q", err, cause)
 	}
-	return failure
+	return *failure
 }
 
 // background runs f beside the test, and returns a function that waits for it.

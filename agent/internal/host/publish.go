@@ -94,7 +94,7 @@ func (r *registry) tie(p *publication) (*os.File, error) {
 		return nil, err
 	}
 	p.served = make(map[*mux.Served]*importer)
-	go p.tether.Run(func(n uint64) {
+	relay := func(n uint64) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for served, importer := range p.served {
@@ -102,7 +102,8 @@ func (r *registry) tie(p *publication) (*os.File, error) {
 				served.Signal(n)
 			}
 		}
-	})
+	}
+	go func() { _ = p.tether.Run(relay) }() // the client's own socket tells of its death
 	return theirs, nil
 }
 
