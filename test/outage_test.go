@@ -39,7 +39,7 @@ func TestKilledAgentFailsWaitingCallsAndReturnsAsANewIncarnation(t *testing.T) {
 			<-arrived
 			killed.Kill()
 			if failure := fails(t, <-waiting, weft.ErrSessionEnded); failure.Node != killed.Name() || !failure.Uncertain {
-				t.Errorf("the waiting call failed with %+v, want it uncertain and naming %s", *failure, killed.Name())
+				t.Errorf("the waiting call failed with %+v, want it uncertain and naming %s", failure, killed.Name())
 			}
 
 			killed.Restart(t)
