@@ -1,4 +1,4 @@
-# Everything but `race` needs only Go and make. `race` also needs a C compiler.
+# A target needs only Go and make, unless its comment says more.
 
 GO       ?= go
 PKGS     ?= ./...
@@ -9,7 +9,7 @@ export CGO_ENABLED := 0
 
 GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
 
-.PHONY: build test race lint vet generate check-generated fuzz demo bench clean
+.PHONY: build test test-python test-lab race lint vet generate check-generated fuzz demo bench clean
 
 build:
 	$(GO) build -o bin/weft ./cmd/weft
@@ -19,6 +19,15 @@ build:
 test:
 	$(GO) test -count=1 -timeout 10m $(PKGS)
 
+# Needs python3.
+test-python:
+	$(GO) test -count=1 -tags python ./examples/python/...
+
+# Needs root, for namespaces and other users' ids.
+test-lab:
+	$(GO) test -count=1 -timeout 10m -tags lab -run Lab ./test/...
+
+# Needs a C compiler.
 race:
 	CGO_ENABLED=1 $(GO) test -race -count=1 -timeout 15m $(PKGS)
 
