@@ -22,8 +22,7 @@ type client struct {
 	*port.Port
 	agent *agent
 	// buffer is shared with the agent under bufferID.
-	buffer  []byte
-	signals uint64
+	buffer []byte
 }
 
 func newClient(a *agent) (c *client, agents *port.Port) {
@@ -74,13 +73,12 @@ type completion struct {
 	err    *fault.Error
 }
 
-// next returns the next completion, and counts the signals before it.
+// next returns the next completion, and skips signals.
 func (c *client) next() completion {
 	c.agent.tb.Helper()
 	for {
 		switch kind, tag, body := c.agent.read(c.Port, port.Replies); kind {
 		case wire.Signalled:
-			c.signals += tag
 		case wire.Failed:
 			return completion{err: fault.Parse(body)}
 		default:

@@ -215,8 +215,8 @@ func newScene(tb testing.TB) *scene {
 // checkEnded checks that every stream has ended, and the read-only memory is as it was.
 func (s *scene) checkEnded() {
 	s.agent.tb.Helper()
-	s.agent.ended(s.client.Port)
-	s.agent.ended(s.channel)
+	receive(s.agent, s.client.Done())
+	receive(s.agent, s.channel.Done())
 	for _, served := range s.served {
 		receive(s.agent, served.Done())
 	}

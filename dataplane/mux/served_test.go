@@ -150,10 +150,13 @@ func TestOperationsWaitOutAPause(t *testing.T) {
 	}
 
 	served.Signal(2)
+	if kind, n, _ := p.near.read(c.Port, port.Replies); kind != wire.Signalled || n != 2 {
+		t.Fatalf("the exporter's signals came as kind %d and tag %d", kind, n)
+	}
 	move(t, served, old)
 	_, add, _, got := c.done(), c.done(), c.done(), c.done()
-	if signals := receive(p.far, p.far.signals); add.result != 0 || le.Uint64(got.data) != 5 || signals != 3 || c.signals != 2 {
-		t.Errorf("the add found %d and the get %x, with %d signals one way and %d the other", add.result, got.data, signals, c.signals)
+	if signals := receive(p.far, p.far.signals); add.result != 0 || le.Uint64(got.data) != 5 || signals != 3 {
+		t.Errorf("the add found %d and the get %x, with %d signals", add.result, got.data, signals)
 	}
 }
 
