@@ -32,8 +32,8 @@ type DialOptions struct {
 	// Home is the endpoint whose handlers take the replies to [Channel.Request],
 	// and in whose segment [Request.ReplyAt] writes.
 	Home *Endpoint
-	// OnSend sees each message before it is sent. If it returns an error, the
-	// send fails with [ErrRefused].
+	// OnSend sees each message before it is sent, and must not change it. If it
+	// returns an error, the send fails with [ErrRefused].
 	OnSend func(*Message) error
 }
 
@@ -72,6 +72,9 @@ type Channel struct {
 func (c *Client) Dial(ctx context.Context, name string, options *DialOptions) (*Channel, error) {
 	o := orZero(options)
 	o.Depth, o.MaxBody = cmp.Or(o.Depth, defaultDepth), cmp.Or(o.MaxBody, defaultMaxBody)
+	if o.MaxBody < 0 {
+		return nil, failure(fault.Invalid, "MaxBody cannot be negative")
+	}
 	target, err := targetOf(local.KindEndpoint, name, o.Namespace, o.Wait)
 	if err != nil {
 		return nil, err
@@ -80,6 +83,11 @@ func (c *Client) Dial(ctx context.Context, name string, options *DialOptions) (*
 	if err != nil {
 		return nil, err
 	}
+	return c.newChannel(p, peer, o)
+}
+
+// newChannel takes over the dialer's side of a port.
+func (c *Client) newChannel(p *port.Port, peer Peer, o DialOptions) (*Channel, error) {
 	ch := &Channel{
 		client: c, options: o, peer: peer, port: p, poller: newPoller(c.busyPoll, peer.Epoch != 0),
 		gate: newGate(), requests: p.Tx(port.Requests), slots: make(gate, maxUnanswered), exchanges: make(map[uint64]*exchange),
@@ -157,8 +165,8 @@ func (c *Channel) Dropped() uint64 { return c.dropped.Load() }
 func (c *Channel) Alloc(size int) (*Buffer, error) { return c.buffers.alloc(size) }
 
 // Close ends the channel and frees its buffers. Messages whose send has
-// returned are still delivered, but for loans to another host: see
-// [Channel.Flush]. Calls that are waiting fail with [ErrClosed].
+// returned are still delivered, but for requests and for loans to another host:
+// [Channel.Flush] first. Calls that are waiting fail with [ErrClosed].
 func (c *Channel) Close() error {
 	c.port.CloseAs(fault.New(fault.Closed, "the channel is closed"), fault.New(fault.PeerGone, "the sender has closed the channel"))
 	c.buffers.close()

@@ -29,7 +29,7 @@ type ListenOptions struct {
 	// MailboxBytes bounds the messages that wait for a receive: 8 MiB by
 	// default. Each channel may fill its share, and then blocks its sender.
 	MailboxBytes int64
-	// MaxBody is the longest body that the endpoint allocates memory for: 1 GiB
+	// MaxBody is the longest body that the endpoint fetches from a sender: 1 GiB
 	// by default. A longer one fails its send, unless [Endpoint.RecvInto] takes it.
 	MaxBody int64
 	// Segment is where [Channel.RequestAt] and [Request.ReplyAt] write. It need
@@ -37,7 +37,8 @@ type ListenOptions struct {
 	Segment *Segment
 	// OnReceive sees each message before it is handled or queued, without its
 	// body if that has yet to be fetched. If it returns an error the message is
-	// dropped, and a sender that waits gets [ErrRefused]. It must not block.
+	// dropped, and a sender that waits gets [ErrRefused]. It must not block,
+	// or change or keep the message.
 	OnReceive func(*Message) error
 	// OnQueue hears of each channel's opening, resizing and closing. It refuses
 	// an opening or a resizing by returning an error. It must not block, and may
@@ -82,7 +83,23 @@ type Endpoint struct {
 
 // Listen publishes an endpoint, whose name is unique on this node.
 func (c *Client) Listen(ctx context.Context, name string, options *ListenOptions) (*Endpoint, error) {
-	o := orZero(options)
+	e, err := c.newEndpoint(orZero(options))
+	if err != nil {
+		return nil, err
+	}
+	if e.listing, err = c.list(ctx, name, e.options.Allow, false, e.accept); err != nil {
+		e.cancel()
+		return nil, err
+	}
+	go e.poller.run()
+	if err := c.track(e); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// newEndpoint returns an endpoint that has no name yet, and is not being polled.
+func (c *Client) newEndpoint(o ListenOptions) (*Endpoint, error) {
 	o.MailboxBytes, o.MaxBody = cmp.Or(o.MailboxBytes, defaultMailboxBytes), cmp.Or(o.MaxBody, defaultMaxBody)
 	if o.MailboxBytes < 0 || o.MaxBody < 0 {
 		return nil, failure(fault.Invalid, "MailboxBytes and MaxBody cannot be negative")
@@ -95,15 +112,6 @@ func (c *Client) Listen(ctx context.Context, name string, options *ListenOptions
 		}
 	}
 	e.ctx, e.cancel = context.WithCancel(c.ctx)
-	var err error
-	if e.listing, err = c.list(ctx, name, o.Allow, false, e.accept); err != nil {
-		e.cancel()
-		return nil, err
-	}
-	go e.poller.run()
-	if err := c.track(e); err != nil {
-		return nil, err
-	}
 	return e, nil
 }
 
@@ -155,6 +163,9 @@ func (e *Endpoint) place(envelope *wire.Envelope) ([]byte, error) {
 	if e == nil || e.options.Segment == nil {
 		return nil, fault.New(fault.OutOfRange, "the receiver has no segment to place a body in: set its ListenOptions.Segment")
 	}
+	if isClosed(e.options.Segment.closed) {
+		return nil, fault.New(fault.Stale, "the receiver has closed the segment that bodies are placed in")
+	}
 	return e.options.Segment.region.Slice(envelope.Offset, envelope.Length)
 }
 
@@ -174,6 +185,12 @@ func (e *Endpoint) Close() error {
 		return nil
 	}
 	e.listing.close()
+	e.shutDown(channels)
+	return nil
+}
+
+// shutDown ends an endpoint that has lost its name.
+func (e *Endpoint) shutDown(channels []*inbound) {
 	e.cancel()
 	deadline := time.Now().Add(lingerTimeout)
 	for _, c := range channels {
@@ -191,5 +208,4 @@ func (e *Endpoint) Close() error {
 			c.end()
 		}
 	}()
-	return nil
 }

@@ -102,7 +102,15 @@ func (c *Channel) noteUnwaited(err error) {
 // stopStream makes sure that the outbox is done with the exchange's body.
 func (c *Channel) stopStream(x *exchange) {
 	if x.transfer != 0 && c.out.withdraw(x.transfer) {
-		c.out.post(wire.Abort, x.transfer, nil, nil)
+		c.abort(x.transfer)
+	}
+}
+
+// abort tells the receiver that no more of a body will come. An honest one pulls
+// each message once at a time, so only a hostile one could make these pile up.
+func (c *Channel) abort(transfer uint64) {
+	if !c.out.postIfShort(wire.Abort, transfer) {
+		c.port.Corrupt("its receiver pulls and does not read")
 	}
 }
 
@@ -110,6 +118,9 @@ func (c *Channel) stopStream(x *exchange) {
 // handled, and every loan to another host has been received. It returns the
 // first of their failures since the last Flush.
 func (c *Channel) Flush(ctx context.Context) error {
+	if err := forbidInReplyHandler(ctx); err != nil {
+		return err
+	}
 	flusher := new(waiter)
 	flusher.reset()
 	c.mu.Lock()

@@ -13,30 +13,31 @@ import (
 type fetch struct {
 	waiter
 	transfer uint64
-	// rest is the part of the destination that has yet to be filled.
-	rest []byte
-	err  error
+	// body is what has come of length bytes.
+	body   []byte
+	length uint64
+	err    error
 }
 
 // errWithdrawn ends a fetch whose sender has stopped waiting. The message is
 // then dropped as if never sent.
 var errWithdrawn = errors.New("the sender has given up")
 
-// startFetch pulls the body of message id into the whole of into.
-func (c *inbound) startFetch(f *fetch, id uint64, into []byte) {
+// startFetch pulls the body of a letter, into the capacity of into if it fits.
+func (c *inbound) startFetch(f *fetch, l *letter, into []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastTransfer++
-	f.transfer, f.rest, f.err = c.lastTransfer, into, c.err()
+	f.transfer, f.body, f.length, f.err = c.lastTransfer, into[:0], l.length, c.err()
 	f.reset()
-	if f.err != nil || len(into) == 0 {
+	if f.err != nil || f.length == 0 {
 		f.finish()
 		return
 	}
 	c.fetches[f.transfer] = f
 	var pull [8]byte
 	binary.LittleEndian.PutUint64(pull[:], f.transfer)
-	c.out.post(wire.Pull, id, pull[:], nil)
+	c.out.post(wire.Pull, l.id, pull[:], nil)
 }
 
 // cancelFetch reports whether it stopped the fetch before that had finished.
@@ -49,7 +50,7 @@ func (c *inbound) cancelFetch(f *fetch) bool {
 
 func (c *inbound) endFetch(f *fetch, err error) {
 	delete(c.fetches, f.transfer)
-	f.rest, f.err = nil, err
+	f.err = err
 	f.finish()
 }
 
@@ -71,14 +72,14 @@ func (c *inbound) takePieces() (worked bool) {
 		switch f := c.fetches[transfer]; {
 		case kind == ring.None:
 			return worked
-		case kind != wire.Piece && kind != wire.Abort, f != nil && len(piece) > len(f.rest):
+		case kind != wire.Piece && kind != wire.Abort, f != nil && uint64(len(f.body)+len(piece)) > f.length:
 			c.port.Corrupt("a piece of a body is malformed")
 			return worked
 		case f == nil: // cancelled
 		case kind == wire.Abort:
 			c.endFetch(f, errWithdrawn)
 		default:
-			if f.rest = f.rest[copy(f.rest, piece):]; len(f.rest) == 0 {
+			if f.body = appendPiece(f.body, piece, f.length); uint64(len(f.body)) == f.length {
 				c.endFetch(f, nil)
 			}
 		}

@@ -13,8 +13,9 @@ import (
 // [Request.Detach] and go on in a goroutine. The Request and its slices are valid
 // until the handler returns. The context ends when the endpoint is closed.
 //
-// As the handler of a reply to [Channel.Request] it runs on that channel's
-// behalf, concurrently with others, and must not block or send.
+// As the handler of a reply to [Channel.Request] it runs concurrently with others,
+// perhaps on a goroutine that waits in a call of that channel. It must not block
+// or send: a send with its context fails with [ErrMisuse].
 type Handler func(ctx context.Context, r *Request)
 
 // Handle registers the handler of a type. A second one is [ErrNameTaken].

@@ -164,7 +164,7 @@ func (c *inbound) resize(depth int) *fault.Error {
 func (c *inbound) takeMessage(kind ring.Kind, tag uint64, record []byte) bool {
 	e, envelope := c.endpoint, &c.envelope
 	inline, ok := envelope.Parse(kind, record)
-	if !ok {
+	if !ok || envelope.Flags&(wire.Placed|wire.Answer) == wire.Placed {
 		c.port.Corrupt("a message is malformed")
 		return false
 	}
@@ -194,7 +194,7 @@ func (c *inbound) takeMessage(kind ring.Kind, tag uint64, record []byte) bool {
 		l.refuse(refusal)
 	case fetchNow:
 		c.early = l
-		c.startFetch(&c.earlyFetch, l.id, l.Body)
+		c.startFetch(&c.earlyFetch, l, l.Body)
 	default:
 		c.deliver(l)
 	}
@@ -203,7 +203,10 @@ func (c *inbound) takeMessage(kind ring.Kind, tag uint64, record []byte) bool {
 
 func (c *inbound) deliverEarly() {
 	l := c.early
-	c.early = nil
+	l.Body, c.early, c.earlyFetch.body = c.earlyFetch.body, nil, nil
+	if l.flags&wire.Placed == 0 {
+		l.own = l.Body
+	}
 	if c.earlyFetch.err != nil {
 		c.endpoint.dropped.Add(1)
 		l.recycle()

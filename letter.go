@@ -26,6 +26,8 @@ type letter struct {
 	// The mailbox guards these.
 	next   *letter
 	charge int64
+	// arrival is its place in the order of posting, from 1.
+	arrival uint64
 }
 
 var letters = sync.Pool{New: func() any { return new(letter) }}
@@ -56,7 +58,7 @@ func (l *letter) findBody(e *wire.Envelope, inline []byte, fetchNow bool) *fault
 	}
 	switch {
 	case l.handler == nil && e.Flags&wire.Answer != 0:
-		return fault.New(fault.NoHandler, "endpoint %s has no handler for type %d: register one, or send without asking for an answer", endpoint.Name(), l.Type)
+		return fault.New(fault.NoHandler, "the endpoint has no handler for type %d: register one, or send without asking for an answer", l.Type)
 	case l.handler != nil && e.Flags&wire.Placed != 0:
 		place, err := endpoint.place(e)
 		copy(place, l.Body)
@@ -65,8 +67,7 @@ func (l *letter) findBody(e *wire.Envelope, inline []byte, fetchNow bool) *fault
 	case fetchNow && e.Length > uint64(endpoint.options.MaxBody):
 		return bodyTooLarge(e.Length, endpoint.options.MaxBody)
 	case fetchNow:
-		l.own = sized(l.own, e.Length)
-		l.Body = l.own
+		l.Body = l.own[:0]
 	}
 	return nil
 }
@@ -80,6 +81,26 @@ func (l *letter) borrow(e *wire.Envelope) *fault.Error {
 	}
 	l.from.port.Corrupt("a lent body lies in no buffer")
 	return l.from.port.Err()
+}
+
+// heldBytes is the length of the body that the letter itself holds.
+func (l *letter) heldBytes() int64 {
+	if l.loan.region != nil {
+		return 0
+	}
+	return int64(len(l.Body))
+}
+
+// trim gives up memory that is left from a much longer body.
+func (l *letter) trim() {
+	switch held := l.heldBytes(); {
+	case int64(cap(l.own)) <= 2*held+letterBytes:
+	case l.loan.region != nil:
+		l.own = nil
+	default:
+		l.own = append([]byte(nil), l.Body...)
+		l.Body = l.own
+	}
 }
 
 // refuse tells a waiting sender why its message is dropped, and recycles it.

@@ -1,6 +1,7 @@
 package weft
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,9 +15,11 @@ const (
 	letterBytes = 256
 	// earlyBytes is the longest streamed body that is fetched before a match.
 	earlyBytes = 1 << 20
-	// jamTimeout is how long a receive waits beside a stalled sender while
-	// nothing leaves the mailbox, before it is told that the mailbox is full.
+	// jamTimeout is the length of a round of watchForJam.
 	jamTimeout = 500 * time.Millisecond
+	// untrimmed is how many letters may wait with more memory than they need, which
+	// spares a mailbox that keeps up from allocating.
+	untrimmed = 16
 )
 
 // mailbox matches messages to receives. It keeps both by event, so the cost of
@@ -33,12 +36,20 @@ type mailbox struct {
 	used  int64
 	// stalled holds the channels whose next message had no room, and freed counts
 	// the bytes taken out since they were last told to try again.
-	stalled map[*inbound]struct{}
-	freed   int64
-	// taken counts the letters that receives have got.
-	taken    uint64
+	stalled  map[*inbound]stall
+	freed    int64
+	arrivals uint64
 	receives int
+	// round counts the starts of jamTimer.
+	round    uint64
 	jamTimer *time.Timer
+}
+
+// stall is a channel's wait for room.
+type stall struct {
+	charge int64
+	// round is the one in which it began, or a letter of the channel last left.
+	round uint64
 }
 
 // slot is what waits under one event, oldest first. No letter in it matches a
@@ -57,6 +68,8 @@ type receive struct {
 	probed Envelope
 	err    error
 	next   *receive
+	// round is the mailbox's when it began to wait.
+	round uint64
 }
 
 // wanted is what a receive can take.
@@ -69,7 +82,7 @@ type wanted struct {
 }
 
 func (b *mailbox) init(limit int64) {
-	b.limit, b.slots, b.stalled = limit, make(map[uint32]slot), make(map[*inbound]struct{})
+	b.limit, b.slots, b.stalled = limit, make(map[uint32]slot), make(map[*inbound]stall)
 }
 
 func (b *mailbox) countSenders(change int64) {
@@ -90,17 +103,25 @@ func (b *mailbox) admits(c *inbound, event, typ uint32, held int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	charge := letterBytes + held
-	ok := b.used == 0 || b.used+charge <= b.limit && (c.used == 0 || c.used+charge <= b.share())
+	ok := b.fits(c, charge)
 	for r := b.slots[event].waiting; r != nil && !ok; r = r.next {
 		ok = r.match.accepts(event, typ) && !r.probe
 	}
 	if ok {
 		delete(b.stalled, c)
-	} else {
-		b.stalled[c] = struct{}{}
-		b.watchForJam()
+		return true
 	}
-	return ok
+	s, known := b.stalled[c]
+	if s.charge = charge; !known {
+		s.round = b.round
+	}
+	b.stalled[c] = s
+	b.watchForJam()
+	return false
+}
+
+func (b *mailbox) fits(c *inbound, charge int64) bool {
+	return b.used == 0 || b.used+charge <= b.limit && (c.used == 0 || c.used+charge <= b.share())
 }
 
 func (b *mailbox) unstall(c *inbound) {
@@ -117,15 +138,17 @@ func (b *mailbox) resume() {
 }
 
 // post gives a letter to the receive that has waited longest, or else keeps it.
-func (b *mailbox) post(l *letter) { b.put(l, false) }
-
-// put keeps the letter as the oldest if it is being put back.
-func (b *mailbox) put(l *letter, back bool) {
+// One that is posted again gets its old place back.
+func (b *mailbox) post(l *letter) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.slots == nil {
 		l.recycle()
 		return
+	}
+	if l.arrival == 0 {
+		b.arrivals++
+		l.arrival = b.arrivals
 	}
 	event := l.Event
 	s := b.slots[event]
@@ -144,16 +167,24 @@ func (b *mailbox) put(l *letter, back bool) {
 			return
 		}
 	}
-	l.charge = letterBytes + int64(cap(l.own))
+	l.charge = letterBytes + l.heldBytes()
 	b.used, l.from.used = b.used+l.charge, l.from.used+l.charge
-	b.occupants.Add(1)
-	switch {
-	case s.first == nil:
-		s.first, s.last = l, l
-	case back:
-		s.first, l.next = l, s.first
-	default:
-		s.last.next, s.last = l, l
+	if b.occupants.Add(1) > untrimmed {
+		l.trim()
+	}
+	s.insert(l)
+}
+
+func (s *slot) insert(l *letter) {
+	link := &s.first
+	if s.last != nil && s.last.arrival < l.arrival {
+		link = &s.last.next
+	}
+	for *link != nil && (*link).arrival < l.arrival {
+		link = &(*link).next
+	}
+	if l.next, *link = *link, l; l.next == nil {
+		s.last = l
 	}
 }
 
@@ -166,7 +197,6 @@ func (b *mailbox) offer(r *receive, l *letter) bool {
 		r.err = failure(fault.ShortBuffer, "a body of %d bytes does not fit a buffer of %d: receive it into a larger one", l.length, r.capacity)
 	default:
 		r.letter = l
-		b.taken++
 	}
 	return r.letter != nil
 }
@@ -205,9 +235,7 @@ func (b *mailbox) seek(r *receive, wait bool) {
 	}
 	b.resume() // a stalled channel's next message may be the match
 	if !wait {
-		if r.err = errNoMatch; len(b.stalled) > 0 {
-			r.err = b.jammed()
-		}
+		r.err = cmp.Or(b.jam(b.round+1), errNoMatch)
 		r.finish()
 		return
 	}
@@ -215,7 +243,7 @@ func (b *mailbox) seek(r *receive, wait bool) {
 	for *link != nil {
 		link = &(*link).next
 	}
-	*link, r.next = r, nil
+	*link, r.next, r.round = r, nil, b.round
 	b.receives++
 	b.occupants.Add(1)
 }
@@ -234,6 +262,9 @@ func (b *mailbox) remove(s *slot, before, l *letter) {
 	l.next = nil
 	b.used, l.from.used = b.used-l.charge, l.from.used-l.charge
 	b.occupants.Add(-1)
+	if s, ok := b.stalled[l.from]; ok {
+		b.stalled[l.from] = stall{s.charge, b.round}
+	}
 	// Waking the senders for each letter would cost more than the letters do.
 	if b.freed += l.charge; b.freed >= b.limit/64 || l.from.used == 0 {
 		b.resume()
@@ -259,47 +290,56 @@ func (b *mailbox) cancel(r *receive) bool {
 	return true
 }
 
-// watchForJam fails the waiting receives if a sender stays stalled and no
-// receive gets anything: their match may be behind messages that nobody wants.
+// watchForJam fails the receives that wait for a whole round beside a sender who
+// is stuck for all of it: their match may be behind messages that nobody wants.
 func (b *mailbox) watchForJam() {
 	if b.jamTimer != nil || b.receives == 0 || len(b.stalled) == 0 {
 		return
 	}
-	taken := b.taken
+	b.round++
 	b.jamTimer = time.AfterFunc(jamTimeout, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if b.jamTimer = nil; b.taken == taken && len(b.stalled) > 0 {
-			b.failReceives(b.jammed())
+		b.jamTimer = nil
+		if err := b.jam(b.round); err != nil {
+			b.failReceives(err, b.round)
 		}
+		b.resume()
 		b.watchForJam()
 	})
 }
 
-func (b *mailbox) jammed() error {
+// jam returns an error if a sender has been stuck since before the round.
+func (b *mailbox) jam(round uint64) error {
 	var nodes []string
-	for c := range b.stalled {
-		nodes = append(nodes, c.peer.Node)
+	for c, s := range b.stalled {
+		if s.round < round && !b.fits(c, s.charge) {
+			nodes = append(nodes, c.peer.Node)
+		}
+	}
+	if nodes == nil {
+		return nil
 	}
 	return wrap(fault.New(fault.MailboxFull, "its unmatched messages fill its share of the mailbox of %d bytes, and a match may be behind them: receive them, or raise MailboxBytes", b.limit), slices.Min(nodes))
 }
 
-func (b *mailbox) failReceives(err error) {
+// failReceives fails those that have waited since before the round.
+func (b *mailbox) failReceives(err error, round uint64) {
 	for event, s := range b.slots {
-		for r := s.waiting; r != nil; r = s.waiting {
+		for r := s.waiting; r != nil && r.round < round; r = s.waiting {
 			s.waiting, r.err = r.next, err
+			b.receives--
 			b.occupants.Add(-1)
 			r.finish()
 		}
 		b.store(event, s)
 	}
-	b.receives = 0
 }
 
 func (b *mailbox) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.failReceives(wrap(errEndpointClosed, ""))
+	b.failReceives(wrap(errEndpointClosed, ""), b.round+1)
 	for _, s := range b.slots {
 		for l := s.first; l != nil; l = s.first {
 			s.first = l.next

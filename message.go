@@ -17,7 +17,8 @@ type Message struct {
 	Words []uint32
 	// Body may have any length.
 	Body []byte
-	// WordElement and BodyElement say what the words and the body hold.
+	// WordElement and BodyElement say what the words and the body hold. See
+	// [PutWords] and [PutBody].
 	WordElement, BodyElement Element
 
 	// From is who sent a received message, as the agents vouch. Do not change it.
@@ -29,19 +30,6 @@ type Message struct {
 
 	loan loan
 }
-
-// Element is the type of the values in a message's words or body. They travel
-// in little-endian order.
-type Element uint8
-
-// The element types. The zero value is uninterpreted.
-const (
-	Raw Element = iota
-	Int16
-	Int32
-	Float32
-	Float64
-)
 
 // Peer is the process at the other end of a channel.
 type Peer struct {
@@ -66,6 +54,9 @@ func (m Match) accepts(event, typ uint32) bool {
 func (m *Message) String() string {
 	const shownBytes = 32
 	text := fmt.Sprintf("event=%d type=%#x words=%v body[%d]=%.*q", m.Event, m.Type, m.Words, len(m.Body), shownBytes, m.Body)
+	if m.WordElement != Raw || m.BodyElement != Raw {
+		text += fmt.Sprintf(" elements=%v,%v", m.WordElement, m.BodyElement)
+	}
 	if m.From != nil {
 		text += fmt.Sprintf(" from=%s epoch=%d", m.From.Node, m.From.Epoch)
 	}
@@ -104,8 +95,10 @@ func (m *Message) envelope() (wire.Envelope, error) {
 	if len(m.Words) > wire.MaxWords {
 		return wire.Envelope{}, failure(fault.TooLarge, "the message has %d words: put all but %d in its body", len(m.Words), wire.MaxWords)
 	}
-	if m.WordElement > Float64 || m.BodyElement > Float64 {
-		return wire.Envelope{}, failure(fault.Invalid, "the message names an element type that there is not")
+	if m.WordElement != Raw || m.BodyElement != Raw {
+		if err := m.checkElements(); err != nil {
+			return wire.Envelope{}, err
+		}
 	}
 	return wire.Envelope{Words: m.Words, WordElement: uint8(m.WordElement), BodyElement: uint8(m.BodyElement), Length: uint64(len(m.Body))}, nil
 }
@@ -118,12 +111,17 @@ func (m *Message) fill(tag uint64, e *wire.Envelope, from *Peer) {
 	m.From, m.Origin = from, e.Origin
 }
 
-// sized returns a slice of the length, in b's memory if that is large enough.
-func sized(b []byte, length uint64) []byte {
-	if uint64(cap(b)) < length {
-		return make([]byte, length)
+// appendPiece adds a piece to a body that its sender says will reach length. The
+// memory grows with what has come, so a mere claim costs no more than trustedBytes.
+func appendPiece(body, piece []byte, length uint64) []byte {
+	const trustedBytes, growth = 1 << 20, 16
+	if need := uint64(len(body) + len(piece)); need > uint64(cap(body)) {
+		for length > trustedBytes && length/growth >= need {
+			length /= growth
+		}
+		body = append(make([]byte, 0, length), body...)
 	}
-	return b[:length]
+	return append(body, piece...)
 }
 
 // defaultMaxBody is the default limit on a body that the library allocates for.

@@ -12,15 +12,17 @@ import (
 // Recv returns the oldest message that matches, waiting for one if need be. Of
 // several receives that match, the one that has waited longest gets it.
 //
-// It fails with [ErrMailboxFull] instead of hanging if unmatched messages block
-// a sender and nothing is received for half a second, and with [ErrPeerGone] or
-// [ErrSessionEnded] if the body of its match was still with a sender who has gone.
+// It fails with [ErrMailboxFull] instead of hanging if it waits for half a second
+// while unmatched messages block a sender, and none of them is received. It fails
+// with [ErrPeerGone] or [ErrSessionEnded] if the body of its match was still with
+// a sender who has gone.
 func (e *Endpoint) Recv(ctx context.Context, match Match) (*Message, error) {
 	return e.recvNew(ctx, match, true)
 }
 
-// TryRecv is Recv, but fails with [ErrWouldBlock] if no message matches now. It
-// does wait for a long body to be fetched.
+// TryRecv is Recv, but fails with [ErrWouldBlock] if no message matches now, or
+// with [ErrMailboxFull] if a blocked sender may have one. It does wait for a long
+// body to be fetched.
 func (e *Endpoint) TryRecv(ctx context.Context, match Match) (*Message, error) {
 	return e.recvNew(ctx, match, false)
 }
@@ -101,20 +103,20 @@ func (e *Endpoint) recv(ctx context.Context, w wanted, wait bool, m *Message) er
 func (e *Endpoint) open(ctx context.Context, l *letter, m *Message) error {
 	body := l.Body
 	if l.loan.region == nil {
-		body = sized(m.Body, l.length)
-		copy(body, l.Body)
+		body = append(m.Body[:0], l.Body...)
 	}
 	if l.pending {
 		f := new(fetch)
-		l.from.startFetch(f, l.id, body)
+		l.from.startFetch(f, l, body)
 		if err := e.poller.await(ctx, &f.waiter); err != nil && l.from.cancelFetch(f) {
-			e.mailbox.put(l, true)
+			e.mailbox.post(l)
 			return err
 		}
 		if f.err != nil {
 			l.recycle()
 			return f.err
 		}
+		body = f.body
 	}
 	if l.pending || l.flags&wire.Sync != 0 {
 		l.from.conclude(l.id, nil)

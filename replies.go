@@ -13,6 +13,14 @@ import (
 // inReplyHandler marks the context of a reply's handler.
 type inReplyHandler struct{}
 
+// forbidInReplyHandler refuses what could wait for the handler that asks for it.
+func forbidInReplyHandler(ctx context.Context) error {
+	if ctx.Value(inReplyHandler{}) != nil {
+		return failure(fault.Misuse, "a reply's handler may not send or wait: pass the work to a goroutine with another context")
+	}
+	return nil
+}
+
 // replyReader reads a channel's Replies lane. The poller's turn guards it.
 type replyReader struct {
 	channel  *Channel
@@ -21,11 +29,11 @@ type replyReader struct {
 	broken   bool
 
 	// id is the exchange whose reply is arriving, and missing how many bytes of
-	// its body are yet to. They go to the end of into, unless that is nil or the
-	// exchange has ended meanwhile.
+	// its body are yet to. They are added to the body of into, unless that is nil
+	// or the exchange has ended meanwhile.
 	id      uint64
 	missing uint64
-	into    []byte
+	into    *Message
 
 	// active is the reply to a Request, for its handler; scratch is its body.
 	active     Request
@@ -84,7 +92,11 @@ func (r *replyReader) take(kind ring.Kind, tag uint64, record []byte) (handle, o
 	case kind == wire.Return:
 		c.buffers.giveBack(uint32(tag))
 	case kind == wire.Pull && len(record) == 8:
-		r.pull(x, binary.LittleEndian.Uint64(record))
+		transfer := binary.LittleEndian.Uint64(record)
+		if transfer == 0 { // which means none, so its stream could not be stopped
+			return false, false
+		}
+		r.pull(x, transfer)
 	case kind == wire.Outcome && x == nil:
 		c.dropped.Add(1)
 	case kind == wire.Outcome && len(record) > 0:
@@ -104,11 +116,7 @@ func (r *replyReader) take(kind ring.Kind, tag uint64, record []byte) (handle, o
 func (r *replyReader) pull(x *exchange, transfer uint64) {
 	c := r.channel
 	if x == nil || x.offered == nil {
-		// An honest receiver pulls each message once at a time, so only a hostile
-		// one could make these pile up.
-		if !c.out.postIfShort(wire.Abort, transfer) {
-			c.port.Corrupt("its receiver pulls and does not read")
-		}
+		c.abort(transfer)
 		return
 	}
 	if x.transfer != 0 {
@@ -129,26 +137,26 @@ func (r *replyReader) begin(tag uint64) {
 		return
 	}
 	reply := x.how.reply
+	var room []byte
 	var err error
 	switch {
 	case e.Flags&wire.Placed != 0 && !x.how.active:
 		err = fault.New(fault.Misuse, "the handler answered a call with ReplyAt, which is for requests")
 	case e.Flags&wire.Placed != 0:
 		reply = &r.active.Message
-		r.into, err = c.options.Home.place(e)
+		room, err = c.options.Home.place(e)
 	case e.Length > uint64(c.options.MaxBody):
 		err = bodyTooLarge(e.Length, c.options.MaxBody)
 	case x.how.active:
-		r.scratch = sized(r.scratch, e.Length)
-		reply, r.into = &r.active.Message, r.scratch
+		reply, room = &r.active.Message, r.scratch
 	case reply != nil:
-		r.into = sized(reply.Body, e.Length)
+		room = reply.Body
 	}
 	if err != nil {
 		c.settle(x, uncertain(err, c.peer.Node))
 	} else if reply != nil {
 		reply.fill(tag, e, &c.peer)
-		reply.Body = r.into
+		reply.Body, r.into = room[:0], reply
 	}
 }
 
@@ -156,7 +164,7 @@ func (r *replyReader) begin(tag uint64) {
 func (r *replyReader) fill(piece []byte) (handle bool) {
 	x := r.channel.exchanges[r.id]
 	if x != nil && r.into != nil {
-		copy(r.into[uint64(len(r.into))-r.missing:], piece)
+		r.into.Body = appendPiece(r.into.Body, piece, r.envelope.Length)
 	}
 	if r.missing -= uint64(len(piece)); r.missing > 0 || x == nil {
 		return false
@@ -171,6 +179,9 @@ func (r *replyReader) fill(piece []byte) (handle bool) {
 
 func (r *replyReader) runHandler() {
 	c := r.channel
+	if r.envelope.Flags&wire.Placed == 0 && cap(r.active.Body) <= keptBodyBytes {
+		r.scratch = r.active.Body
+	}
 	var err error
 	if handler := c.options.Home.handler(r.active.Type); handler == nil {
 		c.dropped.Add(1)
@@ -180,9 +191,6 @@ func (r *replyReader) runHandler() {
 			r.handlerCtx = context.WithValue(c.options.Home.ctx, inReplyHandler{}, true)
 		}
 		handler(r.handlerCtx, &r.active)
-	}
-	if cap(r.scratch) > keptBodyBytes {
-		r.scratch = nil
 	}
 	r.active.Body = nil
 	c.mu.Lock()

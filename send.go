@@ -93,7 +93,7 @@ func (c *Channel) RequestAt(ctx context.Context, m *Message, offset int64) error
 // Resize changes the depth of the queue while it is in use, if the endpoint's
 // owner agrees. See [DialOptions.Depth].
 func (c *Channel) Resize(ctx context.Context, depth int) error {
-	if err := ring.CheckDepth(depth); err != nil {
+	if err := cmp.Or(forbidInReplyHandler(ctx), ring.CheckDepth(depth)); err != nil {
 		return wrap(err, "")
 	}
 	if err := c.gate.enter(ctx); err != nil {
@@ -158,8 +158,8 @@ func (c *Channel) send(ctx context.Context, m *Message, how *sending) error {
 }
 
 func (c *Channel) vet(ctx context.Context, m *Message) error {
-	if ctx.Value(inReplyHandler{}) != nil {
-		return failure(fault.Misuse, "a reply's handler may not send: pass the work to another goroutine")
+	if err := forbidInReplyHandler(ctx); err != nil {
+		return err
 	}
 	if c.options.OnSend != nil {
 		if err := c.options.OnSend(m); err != nil {
