@@ -16,7 +16,7 @@ var (
 	ErrUnreachable = errors.New("unreachable")
 	// ErrNotFound means that nothing is published under the name.
 	ErrNotFound = errors.New("not found")
-	// ErrNameTaken means that the name, or a handler's type, is in use.
+	// ErrNameTaken means that the name, a handler's type or a rank is in use.
 	ErrNameTaken = errors.New("name taken")
 	// ErrOutOfRange means that bytes lie outside the segment.
 	ErrOutOfRange = errors.New("out of range")
@@ -58,6 +58,8 @@ var (
 	ErrNotMappable = errors.New("not mappable")
 	// ErrMisuse means that the call is not allowed in this state.
 	ErrMisuse = errors.New("misuse")
+	// ErrMismatch means that members disagree on a group's size or a barrier's name.
+	ErrMismatch = errors.New("mismatch")
 )
 
 var causes = map[fault.Code]error{
@@ -68,6 +70,7 @@ var causes = map[fault.Code]error{
 	fault.NoMemory: ErrNoMemory, fault.Limit: ErrLimit, fault.Version: ErrVersion, fault.WouldBlock: ErrWouldBlock,
 	fault.TooLarge: ErrTooLarge, fault.ShortBuffer: ErrShortBuffer, fault.MailboxFull: ErrMailboxFull,
 	fault.NoHandler: ErrNoHandler, fault.Refused: ErrRefused, fault.NotMappable: ErrNotMappable, fault.Misuse: ErrMisuse,
+	fault.Mismatch: ErrMismatch,
 }
 
 // Error is how a call fails. It wraps one of the Err values of this package, or

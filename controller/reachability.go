@@ -15,8 +15,8 @@ type absence struct {
 	deadline time.Time
 }
 
-// tend marks absent nodes down and trims the history until the term ends. Every
-// replica does; the transactions make that safe.
+// tend marks absent nodes down, trims the history and sweeps groups until the
+// term ends. Every replica does; the transactions make that safe.
 func (r *replica) tend(term *store.Term) {
 	ticker := time.NewTicker(tendEvery)
 	defer ticker.Stop()
@@ -44,6 +44,9 @@ func (r *replica) tend(term *store.Term) {
 		}
 		if err == nil {
 			err = r.store.TrimHistory(term, r.config.EventHistory)
+		}
+		if err == nil {
+			err = r.sweepGroups(term)
 		}
 		if err != nil && term.Err() == nil {
 			r.config.Log.Warn("upkeep failed; trying again", "error", err)

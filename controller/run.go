@@ -24,9 +24,18 @@ type replica struct {
 	config  Config
 	store   *store.Store
 	streams *streams
+	joiners *joiners
 	// joining makes new nodes take their ids in turn; at once, all but one would
 	// conflict and start again.
 	joining sync.Mutex
+	// grouping does the same for changes to groups.
+	grouping sync.Mutex
+}
+
+// observer is the replica's [store.Observer].
+type observer struct {
+	*streams
+	*joiners
 }
 
 // Run serves until ctx ends, and then returns nil. While etcd cannot be reached
@@ -57,8 +66,8 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer release()
 
-	r := &replica{config: config, streams: &streams{byID: map[uint64]*outbox{}}}
-	r.store = store.New(client, config.Credentials.Identity().Fabric, r.streams, config.Log)
+	r := &replica{config: config, streams: &streams{byID: map[uint64]*outbox{}}, joiners: &joiners{byTicket: map[ticket]*joiner{}}}
+	r.store = store.New(client, config.Credentials.Identity().Fabric, observer{r.streams, r.joiners}, config.Log)
 	return r.serve(ctx, listener, metricsListener)
 }
 

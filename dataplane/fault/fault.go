@@ -40,6 +40,7 @@ const (
 	Refused
 	NotMappable
 	Misuse
+	Mismatch
 )
 
 // MaxMessageBytes bounds the text of an encoded Error.

@@ -54,6 +54,11 @@ const (
 	// OpDial takes a port's memory and returns its socket.
 	OpDial Op = "dial"
 	OpPing Op = "ping"
+	// OpJoin waits until the group Name is full. Its reply to an OpCancel comes
+	// once the place is free again.
+	OpJoin Op = "join"
+	// OpSelect lists the nodes that a Selector picks.
+	OpSelect Op = "select"
 	// OpCancel abandons the request with the same ID, and has no reply.
 	OpCancel Op = "cancel"
 )
@@ -65,6 +70,8 @@ type Request struct {
 	Target
 	Hello       *Hello       `json:"hello,omitempty"`
 	Publication *Publication `json:"publication,omitempty"`
+	Join        *Join        `json:"join,omitempty"`
+	Selector    *Selector    `json:"selector,omitempty"`
 }
 
 // Target is the name that a request is about.
@@ -121,6 +128,8 @@ type Reply struct {
 	Grant     *Grant        `json:"grant,omitempty"`
 	Notice    *Notice       `json:"notice,omitempty"`
 	RoundTrip time.Duration `json:"round_trip_ns,omitempty"`
+	Roster    *Roster       `json:"roster,omitempty"`
+	Nodes     []string      `json:"nodes,omitempty"`
 }
 
 // Grant is the answer to an import or a dial.

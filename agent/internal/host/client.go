@@ -241,6 +241,10 @@ func (c *client) answer(ctx context.Context, request *local.Request, files []*os
 		reply.Grant, results, err = c.connect(ctx, request.Target, func(ctx context.Context, target local.Target) (*local.Grant, []*os.File, error) {
 			return c.dial(ctx, target, files[0])
 		})
+	case local.OpJoin:
+		reply.Roster, err = c.joinGroup(ctx, request)
+	case local.OpSelect:
+		reply.Nodes, err = c.host.selectNodes(ctx, request.Selector)
 	case local.OpPing:
 		reply.RoundTrip, err = c.host.config.Fabric.Ping(ctx, request.Node)
 	default:

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"buf.build/go/protovalidate"
@@ -81,6 +82,8 @@ type Uplink struct {
 	wake chan struct{}
 	// delivering makes calls of the Handler come one at a time.
 	delivering sync.Mutex
+	// joins counts the calls of JoinGroup that are under way.
+	joins atomic.Int32
 
 	mu       sync.Mutex
 	backlog  backlog

@@ -17,6 +17,8 @@ const (
 	directoryTable = "directory" // directory/NODE/NAMESPACE/NAME/KIND: weftv1.Entry
 	eventsTable    = "events"    // events/RANDOM: weftv1.EventBatch
 	replicasTable  = "replicas"  // replicas/LEASE: empty, held by that lease
+	groupsTable    = "groups"    // groups/NAMESPACE/NAME: Group
+	formedTable    = "formed"    // formed/ID: weftv1.JoinGroupResponse, held by a replica's lease
 	lastNodeIDKey  = "last-node-id"
 	trimmedKey     = "trimmed" // the cursor of the newest event no longer kept
 )

@@ -17,6 +17,8 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
 const (
@@ -32,12 +34,14 @@ const (
 type Observer interface {
 	NodeChanged(v *View, before, after Node)
 	SessionChanged(v *View, before, after Session)
+	GroupFormed(roster *weftv1.JoinGroupResponse)
 }
 
 type noObserver struct{}
 
 func (noObserver) NodeChanged(*View, Node, Node)          {}
 func (noObserver) SessionChanged(*View, Session, Session) {}
+func (noObserver) GroupFormed(*weftv1.JoinGroupResponse)  {}
 
 // Term is a stretch of time in which the replica holds a lease and its observer
 // misses no change. Whatever breaks that (a lost lease, a compacted watch, a

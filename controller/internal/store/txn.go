@@ -119,9 +119,9 @@ func (tx *Txn) Record(event *weftv1.Event) { tx.events = append(tx.events, event
 
 func (tx *Txn) depend(key string) { tx.depends[key] = struct{}{} }
 
-func (tx *Txn) put(key string, value []byte, encoding error) {
+func (tx *Txn) put(key string, value []byte, encoding error, options ...clientv3.OpOption) {
 	tx.err = errors.Join(tx.err, encoding)
-	tx.writes[key] = clientv3.OpPut(tx.prefix+key, string(value))
+	tx.writes[key] = clientv3.OpPut(tx.prefix+key, string(value), options...)
 }
 
 func (tx *Txn) putNumber(key string, n uint64) { tx.put(key, strconv.AppendUint(nil, n, 10), nil) }

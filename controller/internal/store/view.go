@@ -27,6 +27,7 @@ type View struct {
 	entries  table[*weftv1.Entry] // by node and Name
 	holders  table[struct{}]      // by Name and node
 	replicas map[string]struct{}  // by lease, in decimal
+	groups   map[string]Group     // by NAMESPACE/NAME
 	history  history
 }
 
@@ -56,6 +57,7 @@ func newView() *View {
 		entries:  table[*weftv1.Entry]{},
 		holders:  table[struct{}]{},
 		replicas: map[string]struct{}{},
+		groups:   map[string]Group{},
 	}
 }
 
@@ -69,8 +71,11 @@ func (v *View) Node(name string) (Node, bool) {
 func (v *View) Nodes() iter.Seq2[string, Node] { return maps.All(v.nodes) }
 
 // Connected reports whether a replica that still runs serves the node's agent.
-func (v *View) Connected(node Node) bool {
-	_, ok := v.replicas[strconv.FormatInt(node.Replica, 10)]
+func (v *View) Connected(node Node) bool { return v.Runs(node.Replica) }
+
+// Runs reports whether a replica still holds its lease.
+func (v *View) Runs(replica int64) bool {
+	_, ok := v.replicas[strconv.FormatInt(replica, 10)]
 	return ok
 }
 
@@ -152,6 +157,18 @@ func (v *View) put(key string, value []byte, revision int64, observer Observer) 
 		v.history.add(key, revision, batch.GetEvents())
 	case replicasTable:
 		v.replicas[rest] = struct{}{}
+	case groupsTable:
+		var group Group
+		if err := json.Unmarshal(value, &group); err != nil {
+			return err
+		}
+		v.groups[rest], v.modified[key] = group, revision
+	case formedTable:
+		roster := &weftv1.JoinGroupResponse{}
+		if err := proto.Unmarshal(value, roster); err != nil {
+			return err
+		}
+		observer.GroupFormed(roster)
 	}
 	return nil
 }
@@ -174,5 +191,7 @@ func (v *View) remove(key string) {
 		v.history.remove(key)
 	case replicasTable:
 		delete(v.replicas, rest)
+	case groupsTable:
+		delete(v.groups, rest)
 	}
 }

@@ -1191,6 +1191,380 @@ func (x *LookupNameResponse) GetNodes() []string {
 	return nil
 }
 
+// SelectNodesRequest holds the labels that a node must all have.
+type SelectNodesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SelectNodesRequest) Reset() {
+	*x = SelectNodesRequest{}
+	mi := &file_weft_v1_control_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SelectNodesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SelectNodesRequest) ProtoMessage() {}
+
+func (x *SelectNodesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_control_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SelectNodesRequest.ProtoReflect.Descriptor instead.
+func (*SelectNodesRequest) Descriptor() ([]byte, []int) {
+	return file_weft_v1_control_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SelectNodesRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+// SelectNodesResponse lists nodes, up or down, in order of id.
+type SelectNodesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []*SelectedNode        `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SelectNodesResponse) Reset() {
+	*x = SelectNodesResponse{}
+	mi := &file_weft_v1_control_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SelectNodesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SelectNodesResponse) ProtoMessage() {}
+
+func (x *SelectNodesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_control_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SelectNodesResponse.ProtoReflect.Descriptor instead.
+func (*SelectNodesResponse) Descriptor() ([]byte, []int) {
+	return file_weft_v1_control_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *SelectNodesResponse) GetNodes() []*SelectedNode {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+// SelectedNode is a node with the traits that do not depend on who asks.
+type SelectedNode struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Up    bool                   `protobuf:"varint,2,opt,name=up,proto3" json:"up,omitempty"`
+	// It has the lowest id in the fabric.
+	Origin bool `protobuf:"varint,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Its label weft/role is neither relay nor spare.
+	Compute       bool `protobuf:"varint,4,opt,name=compute,proto3" json:"compute,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SelectedNode) Reset() {
+	*x = SelectedNode{}
+	mi := &file_weft_v1_control_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SelectedNode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SelectedNode) ProtoMessage() {}
+
+func (x *SelectedNode) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_control_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SelectedNode.ProtoReflect.Descriptor instead.
+func (*SelectedNode) Descriptor() ([]byte, []int) {
+	return file_weft_v1_control_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SelectedNode) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SelectedNode) GetUp() bool {
+	if x != nil {
+		return x.Up
+	}
+	return false
+}
+
+func (x *SelectedNode) GetOrigin() bool {
+	if x != nil {
+		return x.Origin
+	}
+	return false
+}
+
+func (x *SelectedNode) GetCompute() bool {
+	if x != nil {
+		return x.Compute
+	}
+	return false
+}
+
+// JoinGroupRequest asks for a place in a group.
+type JoinGroupRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Size      uint32                 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	// Unset for the lowest rank that nobody asks for.
+	Rank          *uint32      `protobuf:"varint,4,opt,name=rank,proto3,oneof" json:"rank,omitempty"`
+	Member        *GroupMember `protobuf:"bytes,5,opt,name=member,proto3" json:"member,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JoinGroupRequest) Reset() {
+	*x = JoinGroupRequest{}
+	mi := &file_weft_v1_control_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JoinGroupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JoinGroupRequest) ProtoMessage() {}
+
+func (x *JoinGroupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_control_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JoinGroupRequest.ProtoReflect.Descriptor instead.
+func (*JoinGroupRequest) Descriptor() ([]byte, []int) {
+	return file_weft_v1_control_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *JoinGroupRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *JoinGroupRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *JoinGroupRequest) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *JoinGroupRequest) GetRank() uint32 {
+	if x != nil && x.Rank != nil {
+		return *x.Rank
+	}
+	return 0
+}
+
+func (x *JoinGroupRequest) GetMember() *GroupMember {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+// JoinGroupResponse comes empty once the place is held, and then with the group.
+type JoinGroupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random, and tells the group from others of its name.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// In order of rank.
+	Members       []*GroupMember `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JoinGroupResponse) Reset() {
+	*x = JoinGroupResponse{}
+	mi := &file_weft_v1_control_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JoinGroupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JoinGroupResponse) ProtoMessage() {}
+
+func (x *JoinGroupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_control_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JoinGroupResponse.ProtoReflect.Descriptor instead.
+func (*JoinGroupResponse) Descriptor() ([]byte, []int) {
+	return file_weft_v1_control_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *JoinGroupResponse) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *JoinGroupResponse) GetMembers() []*GroupMember {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// GroupMember is a client in a group. Its names are on its node.
+type GroupMember struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set by the controller, from the agent's certificate.
+	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// The endpoint of its barrier. A second request with the same one takes over
+	// the place of the first.
+	Barrier       string `protobuf:"bytes,2,opt,name=barrier,proto3" json:"barrier,omitempty"`
+	Endpoint      string `protobuf:"bytes,3,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
+	Segment       string `protobuf:"bytes,4,opt,name=segment,proto3" json:"segment,omitempty"`
+	SegmentSize   int64  `protobuf:"varint,5,opt,name=segment_size,json=segmentSize,proto3" json:"segment_size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupMember) Reset() {
+	*x = GroupMember{}
+	mi := &file_weft_v1_control_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupMember) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupMember) ProtoMessage() {}
+
+func (x *GroupMember) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_control_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupMember.ProtoReflect.Descriptor instead.
+func (*GroupMember) Descriptor() ([]byte, []int) {
+	return file_weft_v1_control_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GroupMember) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *GroupMember) GetBarrier() string {
+	if x != nil {
+		return x.Barrier
+	}
+	return ""
+}
+
+func (x *GroupMember) GetEndpoint() string {
+	if x != nil {
+		return x.Endpoint
+	}
+	return ""
+}
+
+func (x *GroupMember) GetSegment() string {
+	if x != nil {
+		return x.Segment
+	}
+	return ""
+}
+
+func (x *GroupMember) GetSegmentSize() int64 {
+	if x != nil {
+		return x.SegmentSize
+	}
+	return 0
+}
+
 var File_weft_v1_control_proto protoreflect.FileDescriptor
 
 const file_weft_v1_control_proto_rawDesc = "" +
@@ -1266,7 +1640,37 @@ const file_weft_v1_control_proto_rawDesc = "" +
 	"\tnamespace\x18\x02 \x01(\tB&\xbaH#r!(\xfd\x012\x1c^[A-Za-z0-9][A-Za-z0-9._-]*$R\tnamespace\x12:\n" +
 	"\x04name\x18\x03 \x01(\tB&\xbaH#r!(\xfd\x012\x1c^[A-Za-z0-9][A-Za-z0-9._-]*$R\x04name\"*\n" +
 	"\x12LookupNameResponse\x12\x14\n" +
-	"\x05nodes\x18\x01 \x03(\tR\x05nodes*H\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"\x9b\x01\n" +
+	"\x12SelectNodesRequest\x12J\n" +
+	"\x06labels\x18\x01 \x03(\v2'.weft.v1.SelectNodesRequest.LabelsEntryB\t\xbaH\x06\x9a\x01\x03\x10\x80\x01R\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
+	"\x13SelectNodesResponse\x12+\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x15.weft.v1.SelectedNodeR\x05nodes\"d\n" +
+	"\fSelectedNode\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02up\x18\x02 \x01(\bR\x02up\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\bR\x06origin\x12\x18\n" +
+	"\acompute\x18\x04 \x01(\bR\acompute\"\xef\x02\n" +
+	"\x10JoinGroupRequest\x12D\n" +
+	"\tnamespace\x18\x01 \x01(\tB&\xbaH#r!(\xfd\x012\x1c^[A-Za-z0-9][A-Za-z0-9._-]*$R\tnamespace\x12:\n" +
+	"\x04name\x18\x02 \x01(\tB&\xbaH#r!(\xfd\x012\x1c^[A-Za-z0-9][A-Za-z0-9._-]*$R\x04name\x12\x1e\n" +
+	"\x04size\x18\x03 \x01(\rB\n" +
+	"\xbaH\a*\x05\x18\x80\b(\x01R\x04size\x12\x17\n" +
+	"\x04rank\x18\x04 \x01(\rH\x00R\x04rank\x88\x01\x01\x124\n" +
+	"\x06member\x18\x05 \x01(\v2\x14.weft.v1.GroupMemberB\x06\xbaH\x03\xc8\x01\x01R\x06member:a\xbaH^\x1a\\\n" +
+	"\x0frank_below_size\x12\x1fthe rank must be below the size\x1a(!has(this.rank) || this.rank < this.sizeB\a\n" +
+	"\x05_rank\"S\n" +
+	"\x11JoinGroupResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
+	"\amembers\x18\x02 \x03(\v2\x14.weft.v1.GroupMemberR\amembers\"\x9b\x02\n" +
+	"\vGroupMember\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12@\n" +
+	"\abarrier\x18\x02 \x01(\tB&\xbaH#r!(\xfd\x012\x1c^[A-Za-z0-9][A-Za-z0-9._-]*$R\abarrier\x12E\n" +
+	"\bendpoint\x18\x03 \x01(\tB)\xbaH&r$(\xfd\x012\x1f^([A-Za-z0-9][A-Za-z0-9._-]*)?$R\bendpoint\x12C\n" +
+	"\asegment\x18\x04 \x01(\tB)\xbaH&r$(\xfd\x012\x1f^([A-Za-z0-9][A-Za-z0-9._-]*)?$R\asegment\x12*\n" +
+	"\fsegment_size\x18\x05 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\vsegmentSize*H\n" +
 	"\x0eControlVersion\x12\x1f\n" +
 	"\x1bCONTROL_VERSION_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11CONTROL_VERSION_1\x10\x01*\x82\x01\n" +
@@ -1274,13 +1678,15 @@ const file_weft_v1_control_proto_rawDesc = "" +
 	"\x19REFUSAL_CAUSE_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aREFUSAL_CAUSE_UNKNOWN_NODE\x10\x01\x12\x1b\n" +
 	"\x17REFUSAL_CAUSE_NODE_DOWN\x10\x02\x12\x16\n" +
-	"\x12REFUSAL_CAUSE_SELF\x10\x032\xdd\x01\n" +
+	"\x12REFUSAL_CAUSE_SELF\x10\x032\xef\x02\n" +
 	"\x0eControlService\x12=\n" +
 	"\x06Attach\x12\x16.weft.v1.AttachRequest\x1a\x17.weft.v1.AttachResponse(\x010\x01\x12E\n" +
 	"\n" +
 	"LookupNode\x12\x1a.weft.v1.LookupNodeRequest\x1a\x1b.weft.v1.LookupNodeResponse\x12E\n" +
 	"\n" +
-	"LookupName\x12\x1a.weft.v1.LookupNameRequest\x1a\x1b.weft.v1.LookupNameResponseB1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
+	"LookupName\x12\x1a.weft.v1.LookupNameRequest\x1a\x1b.weft.v1.LookupNameResponse\x12H\n" +
+	"\vSelectNodes\x12\x1b.weft.v1.SelectNodesRequest\x1a\x1c.weft.v1.SelectNodesResponse\x12F\n" +
+	"\tJoinGroup\x12\x19.weft.v1.JoinGroupRequest\x1a\x1a.weft.v1.JoinGroupResponse(\x010\x01B1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
 
 var (
 	file_weft_v1_control_proto_rawDescOnce sync.Once
@@ -1295,32 +1701,39 @@ func file_weft_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_weft_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weft_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_weft_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_weft_v1_control_proto_goTypes = []any{
-	(ControlVersion)(0),        // 0: weft.v1.ControlVersion
-	(RefusalCause)(0),          // 1: weft.v1.RefusalCause
-	(*AttachRequest)(nil),      // 2: weft.v1.AttachRequest
-	(*AttachResponse)(nil),     // 3: weft.v1.AttachResponse
-	(*Hello)(nil),              // 4: weft.v1.Hello
-	(*Welcome)(nil),            // 5: weft.v1.Welcome
-	(*Heartbeat)(nil),          // 6: weft.v1.Heartbeat
-	(*EventBatch)(nil),         // 7: weft.v1.EventBatch
-	(*EventAck)(nil),           // 8: weft.v1.EventAck
-	(*StateChunk)(nil),         // 9: weft.v1.StateChunk
-	(*SessionRequest)(nil),     // 10: weft.v1.SessionRequest
-	(*SessionGrant)(nil),       // 11: weft.v1.SessionGrant
-	(*SessionRefusal)(nil),     // 12: weft.v1.SessionRefusal
-	(*SessionEnd)(nil),         // 13: weft.v1.SessionEnd
-	(*LookupNodeRequest)(nil),  // 14: weft.v1.LookupNodeRequest
-	(*LookupNodeResponse)(nil), // 15: weft.v1.LookupNodeResponse
-	(*LookupNameRequest)(nil),  // 16: weft.v1.LookupNameRequest
-	(*LookupNameResponse)(nil), // 17: weft.v1.LookupNameResponse
-	nil,                        // 18: weft.v1.Hello.LabelsEntry
-	(*Node)(nil),               // 19: weft.v1.Node
-	(*Event)(nil),              // 20: weft.v1.Event
-	(*Entry)(nil),              // 21: weft.v1.Entry
-	(*SessionReport)(nil),      // 22: weft.v1.SessionReport
-	(EntryKind)(0),             // 23: weft.v1.EntryKind
+	(ControlVersion)(0),         // 0: weft.v1.ControlVersion
+	(RefusalCause)(0),           // 1: weft.v1.RefusalCause
+	(*AttachRequest)(nil),       // 2: weft.v1.AttachRequest
+	(*AttachResponse)(nil),      // 3: weft.v1.AttachResponse
+	(*Hello)(nil),               // 4: weft.v1.Hello
+	(*Welcome)(nil),             // 5: weft.v1.Welcome
+	(*Heartbeat)(nil),           // 6: weft.v1.Heartbeat
+	(*EventBatch)(nil),          // 7: weft.v1.EventBatch
+	(*EventAck)(nil),            // 8: weft.v1.EventAck
+	(*StateChunk)(nil),          // 9: weft.v1.StateChunk
+	(*SessionRequest)(nil),      // 10: weft.v1.SessionRequest
+	(*SessionGrant)(nil),        // 11: weft.v1.SessionGrant
+	(*SessionRefusal)(nil),      // 12: weft.v1.SessionRefusal
+	(*SessionEnd)(nil),          // 13: weft.v1.SessionEnd
+	(*LookupNodeRequest)(nil),   // 14: weft.v1.LookupNodeRequest
+	(*LookupNodeResponse)(nil),  // 15: weft.v1.LookupNodeResponse
+	(*LookupNameRequest)(nil),   // 16: weft.v1.LookupNameRequest
+	(*LookupNameResponse)(nil),  // 17: weft.v1.LookupNameResponse
+	(*SelectNodesRequest)(nil),  // 18: weft.v1.SelectNodesRequest
+	(*SelectNodesResponse)(nil), // 19: weft.v1.SelectNodesResponse
+	(*SelectedNode)(nil),        // 20: weft.v1.SelectedNode
+	(*JoinGroupRequest)(nil),    // 21: weft.v1.JoinGroupRequest
+	(*JoinGroupResponse)(nil),   // 22: weft.v1.JoinGroupResponse
+	(*GroupMember)(nil),         // 23: weft.v1.GroupMember
+	nil,                         // 24: weft.v1.Hello.LabelsEntry
+	nil,                         // 25: weft.v1.SelectNodesRequest.LabelsEntry
+	(*Node)(nil),                // 26: weft.v1.Node
+	(*Event)(nil),               // 27: weft.v1.Event
+	(*Entry)(nil),               // 28: weft.v1.Entry
+	(*SessionReport)(nil),       // 29: weft.v1.SessionReport
+	(EntryKind)(0),              // 30: weft.v1.EntryKind
 }
 var file_weft_v1_control_proto_depIdxs = []int32{
 	4,  // 0: weft.v1.AttachRequest.hello:type_name -> weft.v1.Hello
@@ -1334,28 +1747,36 @@ var file_weft_v1_control_proto_depIdxs = []int32{
 	11, // 8: weft.v1.AttachResponse.grant:type_name -> weft.v1.SessionGrant
 	12, // 9: weft.v1.AttachResponse.refusal:type_name -> weft.v1.SessionRefusal
 	13, // 10: weft.v1.AttachResponse.session_end:type_name -> weft.v1.SessionEnd
-	19, // 11: weft.v1.AttachResponse.peer:type_name -> weft.v1.Node
+	26, // 11: weft.v1.AttachResponse.peer:type_name -> weft.v1.Node
 	0,  // 12: weft.v1.Hello.version:type_name -> weft.v1.ControlVersion
-	18, // 13: weft.v1.Hello.labels:type_name -> weft.v1.Hello.LabelsEntry
-	19, // 14: weft.v1.Welcome.node:type_name -> weft.v1.Node
-	20, // 15: weft.v1.EventBatch.events:type_name -> weft.v1.Event
-	21, // 16: weft.v1.StateChunk.entries:type_name -> weft.v1.Entry
-	22, // 17: weft.v1.StateChunk.sessions:type_name -> weft.v1.SessionReport
-	19, // 18: weft.v1.SessionGrant.peer:type_name -> weft.v1.Node
+	24, // 13: weft.v1.Hello.labels:type_name -> weft.v1.Hello.LabelsEntry
+	26, // 14: weft.v1.Welcome.node:type_name -> weft.v1.Node
+	27, // 15: weft.v1.EventBatch.events:type_name -> weft.v1.Event
+	28, // 16: weft.v1.StateChunk.entries:type_name -> weft.v1.Entry
+	29, // 17: weft.v1.StateChunk.sessions:type_name -> weft.v1.SessionReport
+	26, // 18: weft.v1.SessionGrant.peer:type_name -> weft.v1.Node
 	1,  // 19: weft.v1.SessionRefusal.cause:type_name -> weft.v1.RefusalCause
-	19, // 20: weft.v1.LookupNodeResponse.node:type_name -> weft.v1.Node
-	23, // 21: weft.v1.LookupNameRequest.kind:type_name -> weft.v1.EntryKind
-	2,  // 22: weft.v1.ControlService.Attach:input_type -> weft.v1.AttachRequest
-	14, // 23: weft.v1.ControlService.LookupNode:input_type -> weft.v1.LookupNodeRequest
-	16, // 24: weft.v1.ControlService.LookupName:input_type -> weft.v1.LookupNameRequest
-	3,  // 25: weft.v1.ControlService.Attach:output_type -> weft.v1.AttachResponse
-	15, // 26: weft.v1.ControlService.LookupNode:output_type -> weft.v1.LookupNodeResponse
-	17, // 27: weft.v1.ControlService.LookupName:output_type -> weft.v1.LookupNameResponse
-	25, // [25:28] is the sub-list for method output_type
-	22, // [22:25] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	26, // 20: weft.v1.LookupNodeResponse.node:type_name -> weft.v1.Node
+	30, // 21: weft.v1.LookupNameRequest.kind:type_name -> weft.v1.EntryKind
+	25, // 22: weft.v1.SelectNodesRequest.labels:type_name -> weft.v1.SelectNodesRequest.LabelsEntry
+	20, // 23: weft.v1.SelectNodesResponse.nodes:type_name -> weft.v1.SelectedNode
+	23, // 24: weft.v1.JoinGroupRequest.member:type_name -> weft.v1.GroupMember
+	23, // 25: weft.v1.JoinGroupResponse.members:type_name -> weft.v1.GroupMember
+	2,  // 26: weft.v1.ControlService.Attach:input_type -> weft.v1.AttachRequest
+	14, // 27: weft.v1.ControlService.LookupNode:input_type -> weft.v1.LookupNodeRequest
+	16, // 28: weft.v1.ControlService.LookupName:input_type -> weft.v1.LookupNameRequest
+	18, // 29: weft.v1.ControlService.SelectNodes:input_type -> weft.v1.SelectNodesRequest
+	21, // 30: weft.v1.ControlService.JoinGroup:input_type -> weft.v1.JoinGroupRequest
+	3,  // 31: weft.v1.ControlService.Attach:output_type -> weft.v1.AttachResponse
+	15, // 32: weft.v1.ControlService.LookupNode:output_type -> weft.v1.LookupNodeResponse
+	17, // 33: weft.v1.ControlService.LookupName:output_type -> weft.v1.LookupNameResponse
+	19, // 34: weft.v1.ControlService.SelectNodes:output_type -> weft.v1.SelectNodesResponse
+	22, // 35: weft.v1.ControlService.JoinGroup:output_type -> weft.v1.JoinGroupResponse
+	31, // [31:36] is the sub-list for method output_type
+	26, // [26:31] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_weft_v1_control_proto_init() }
@@ -1380,13 +1801,14 @@ func file_weft_v1_control_proto_init() {
 		(*AttachResponse_SessionEnd)(nil),
 		(*AttachResponse_Peer)(nil),
 	}
+	file_weft_v1_control_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_control_proto_rawDesc), len(file_weft_v1_control_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,9 +19,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ControlService_Attach_FullMethodName     = "/weft.v1.ControlService/Attach"
-	ControlService_LookupNode_FullMethodName = "/weft.v1.ControlService/LookupNode"
-	ControlService_LookupName_FullMethodName = "/weft.v1.ControlService/LookupName"
+	ControlService_Attach_FullMethodName      = "/weft.v1.ControlService/Attach"
+	ControlService_LookupNode_FullMethodName  = "/weft.v1.ControlService/LookupNode"
+	ControlService_LookupName_FullMethodName  = "/weft.v1.ControlService/LookupName"
+	ControlService_SelectNodes_FullMethodName = "/weft.v1.ControlService/SelectNodes"
+	ControlService_JoinGroup_FullMethodName   = "/weft.v1.ControlService/JoinGroup"
 )
 
 // ControlServiceClient is the client API for ControlService service.
@@ -38,6 +40,13 @@ type ControlServiceClient interface {
 	LookupNode(ctx context.Context, in *LookupNodeRequest, opts ...grpc.CallOption) (*LookupNodeResponse, error)
 	// LookupName returns the nodes that publish a name.
 	LookupName(ctx context.Context, in *LookupNameRequest, opts ...grpc.CallOption) (*LookupNameResponse, error)
+	// SelectNodes returns the members that have some labels.
+	SelectNodes(ctx context.Context, in *SelectNodesRequest, opts ...grpc.CallOption) (*SelectNodesResponse, error)
+	// JoinGroup holds one client's place in a group until the group is full. The
+	// agent sends one request. To give the place up it closes its side, and the
+	// stream ends once the place is free. A size that differs from the group's is
+	// FAILED_PRECONDITION, and a rank that is taken is ALREADY_EXISTS.
+	JoinGroup(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[JoinGroupRequest, JoinGroupResponse], error)
 }
 
 type controlServiceClient struct {
@@ -81,6 +90,29 @@ func (c *controlServiceClient) LookupName(ctx context.Context, in *LookupNameReq
 	return out, nil
 }
 
+func (c *controlServiceClient) SelectNodes(ctx context.Context, in *SelectNodesRequest, opts ...grpc.CallOption) (*SelectNodesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SelectNodesResponse)
+	err := c.cc.Invoke(ctx, ControlService_SelectNodes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *controlServiceClient) JoinGroup(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[JoinGroupRequest, JoinGroupResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ControlService_ServiceDesc.Streams[1], ControlService_JoinGroup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[JoinGroupRequest, JoinGroupResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ControlService_JoinGroupClient = grpc.BidiStreamingClient[JoinGroupRequest, JoinGroupResponse]
+
 // ControlServiceServer is the server API for ControlService service.
 // All implementations must embed UnimplementedControlServiceServer
 // for forward compatibility.
@@ -95,6 +127,13 @@ type ControlServiceServer interface {
 	LookupNode(context.Context, *LookupNodeRequest) (*LookupNodeResponse, error)
 	// LookupName returns the nodes that publish a name.
 	LookupName(context.Context, *LookupNameRequest) (*LookupNameResponse, error)
+	// SelectNodes returns the members that have some labels.
+	SelectNodes(context.Context, *SelectNodesRequest) (*SelectNodesResponse, error)
+	// JoinGroup holds one client's place in a group until the group is full. The
+	// agent sends one request. To give the place up it closes its side, and the
+	// stream ends once the place is free. A size that differs from the group's is
+	// FAILED_PRECONDITION, and a rank that is taken is ALREADY_EXISTS.
+	JoinGroup(grpc.BidiStreamingServer[JoinGroupRequest, JoinGroupResponse]) error
 	mustEmbedUnimplementedControlServiceServer()
 }
 
@@ -113,6 +152,12 @@ func (UnimplementedControlServiceServer) LookupNode(context.Context, *LookupNode
 }
 func (UnimplementedControlServiceServer) LookupName(context.Context, *LookupNameRequest) (*LookupNameResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LookupName not implemented")
+}
+func (UnimplementedControlServiceServer) SelectNodes(context.Context, *SelectNodesRequest) (*SelectNodesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SelectNodes not implemented")
+}
+func (UnimplementedControlServiceServer) JoinGroup(grpc.BidiStreamingServer[JoinGroupRequest, JoinGroupResponse]) error {
+	return status.Error(codes.Unimplemented, "method JoinGroup not implemented")
 }
 func (UnimplementedControlServiceServer) mustEmbedUnimplementedControlServiceServer() {}
 func (UnimplementedControlServiceServer) testEmbeddedByValue()                        {}
@@ -178,6 +223,31 @@ func _ControlService_LookupName_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ControlService_SelectNodes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SelectNodesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServiceServer).SelectNodes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ControlService_SelectNodes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServiceServer).SelectNodes(ctx, req.(*SelectNodesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ControlService_JoinGroup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(ControlServiceServer).JoinGroup(&grpc.GenericServerStream[JoinGroupRequest, JoinGroupResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ControlService_JoinGroupServer = grpc.BidiStreamingServer[JoinGroupRequest, JoinGroupResponse]
+
 // ControlService_ServiceDesc is the grpc.ServiceDesc for ControlService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -193,11 +263,21 @@ var ControlService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "LookupName",
 			Handler:    _ControlService_LookupName_Handler,
 		},
+		{
+			MethodName: "SelectNodes",
+			Handler:    _ControlService_SelectNodes_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Attach",
 			Handler:       _ControlService_Attach_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "JoinGroup",
+			Handler:       _ControlService_JoinGroup_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},

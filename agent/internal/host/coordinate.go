@@ -1,0 +1,54 @@
+package host
+
+import (
+	"context"
+
+	"github.com/weftfabric/weft/dataplane/fault"
+	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/names"
+)
+
+// Coordinator is the part of the Fabric that forms groups and lists nodes.
+type Coordinator interface {
+	// JoinGroup waits until the group is full. If ctx ends, it frees the place
+	// before it returns.
+	JoinGroup(ctx context.Context, namespace, name string, join *local.Join) (*local.Roster, error)
+	// Nodes returns the nodes that have the labels, in order of id.
+	Nodes(ctx context.Context, labels map[string]string) ([]Node, error)
+}
+
+// Node is a member of the fabric. The Host adds the trait local.Self.
+type Node struct {
+	Name   string
+	Traits local.Traits
+}
+
+// joinGroup joins a group of the client's own namespace.
+func (c *client) joinGroup(ctx context.Context, request *local.Request) (*local.Roster, error) {
+	if request.Join == nil {
+		return nil, fault.New(fault.Invalid, "a request to join needs a size and a member")
+	}
+	if err := names.Check("group", request.Name); err != nil {
+		return nil, err
+	}
+	return c.host.config.Fabric.(Coordinator).JoinGroup(ctx, c.identity.Namespace, request.Name, request.Join)
+}
+
+func (h *Host) selectNodes(ctx context.Context, selector *local.Selector) (picked []string, err error) {
+	if selector == nil {
+		selector = &local.Selector{}
+	}
+	if unknown := (selector.Is | selector.Not) &^ local.AllTraits; unknown != 0 {
+		return nil, fault.New(fault.Invalid, "this agent knows no trait %#x: check the selector, or upgrade the agent", unknown)
+	}
+	nodes, err := h.config.Fabric.(Coordinator).Nodes(ctx, selector.Labels)
+	for _, node := range nodes {
+		if node.Name == h.config.Node {
+			node.Traits = node.Traits&^local.Neighbour | local.Self
+		}
+		if node.Traits&selector.Is == selector.Is && node.Traits&selector.Not == 0 {
+			picked = append(picked, node.Name)
+		}
+	}
+	return picked, err
+}
