@@ -7,6 +7,9 @@
 // the flag and the reader misses the record. The sleeper pays instead: its
 // first sleep lasts only Nap, after which it takes a second look. Only then
 // does it sleep until rung.
+//
+// The tests check this over every interleaving, assuming only that a store
+// leaves its buffer within a Nap.
 package doorbell
 
 import (
@@ -38,6 +41,7 @@ type Source interface {
 type Set struct {
 	hot   []*Bell
 	polls uint32
+	now   func() time.Duration
 
 	anyRung atomic.Bool
 	mu      sync.Mutex
@@ -61,7 +65,7 @@ type Bell struct {
 }
 
 // NewSet returns an empty Set.
-func NewSet() *Set { return &Set{wake: make(chan struct{}, 1)} }
+func NewSet() *Set { return &Set{now: now, wake: make(chan struct{}, 1)} }
 
 // Add returns the Bell of a new source, which is polled once that has rung.
 func (s *Set) Add(source Source) *Bell { return &Bell{set: s, source: source} }
@@ -156,7 +160,7 @@ func (s *Set) admit() {
 // sweep arms the quiet sources, or all, and drops those that a second look
 // finds still quiet.
 func (s *Set) sweep(all bool) (worked bool) {
-	t := now()
+	t := s.now()
 	for i := 0; i < len(s.hot); i++ {
 		b := s.hot[i]
 		if b.active && !all {
@@ -165,7 +169,7 @@ func (s *Set) sweep(all bool) (worked bool) {
 		}
 		if b.armedAt == 0 {
 			b.source.Arm()
-			b.armedAt = now()
+			b.armedAt = s.now()
 		}
 		switch {
 		case b.source.Poll():

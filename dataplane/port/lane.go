@@ -2,7 +2,6 @@ package port
 
 import (
 	"encoding/binary"
-	"time"
 
 	"github.com/weftfabric/weft/dataplane/doorbell"
 	"github.com/weftfabric/weft/dataplane/fault"
@@ -37,34 +36,16 @@ func (e *end) wake() {
 // wait returns true once ready does, or false if cancel closes or the port ends.
 func (e *end) wait(cancel <-chan struct{}, ready func() bool, arm func()) bool {
 	defer e.Spinner.Reset()
-	var armedAt time.Time
 	for looks := 1; ; looks++ {
-		ended, napped := e.port.Err() != nil, !armedAt.IsZero() && time.Since(armedAt) >= doorbell.Nap
+		ended := e.port.Err() != nil
 		if ready() {
 			return true
 		}
 		if ended || looks%256 == 0 && closed(cancel) {
 			return false
 		}
-		if armedAt.IsZero() && e.Spinner.Spin() {
-			continue
-		}
-		// A stale ring may have cleared the flag, so every sleep sets it anew.
-		arm()
-		rest := doorbell.Short
-		if armedAt.IsZero() {
-			armedAt = time.Now()
-		} else if napped {
-			rest = doorbell.Deep
-		}
-		if ready() {
-			return true
-		}
-		if !e.sleeper.Sleep(rest, e.woken, cancel) {
+		if !e.Spinner.Spin() && !e.sleeper.Doze(arm, ready, e.woken, cancel) {
 			return false
-		}
-		if rest == doorbell.Deep {
-			armedAt = time.Time{}
 		}
 	}
 }

@@ -60,6 +60,41 @@ func TestRingBehavesLikeAQueue(t *testing.T) {
 	})
 }
 
+func TestOldPayloadNeverPassesForAHeader(t *testing.T) {
+	for length := CellBytes; length <= MaxBody(MinCells); length += CellBytes {
+		w, r, _ := pair(MinCells, 0)
+		// A lap of forged bodies, then short records that stop at each forgery.
+		for w.position < 3*MinCells {
+			var body []byte
+			if w.position < MinCells {
+				body = forged(w, length)
+			}
+			if !w.TryWrite(2, 0, body) {
+				t.Fatal("a drained ring has no room")
+			}
+			r.Peek()
+			if r.Advance(); r.Ready() {
+				t.Fatalf("after bodies of %d bytes, an empty ring has a record at %d", length, r.position)
+			}
+		}
+	}
+}
+
+func TestWatchSeesOnlyTheNextRecordAndLeavesIt(t *testing.T) {
+	w, r, _ := pair(MinCells, 1<<31-MinCells)
+	for i := range uint64(3 * MinCells) {
+		if r.Watch() {
+			t.Fatalf("it saw record %d before that was written", i)
+		}
+		w.TryWrite(1, i, forged(w, 100))
+		seen := r.Watch()
+		if kind, tag, _ := r.Peek(); !seen || kind != 1 || tag != i {
+			t.Fatalf("record %d: seen %v, kind %d, tag %d", i, seen, kind, tag)
+		}
+		r.Advance()
+	}
+}
+
 func TestEachEndRingsOnceWhenAsked(t *testing.T) {
 	mem, rung := make([]byte, Bytes(MinCells)), map[string]int{}
 	w, r := NewWriter(mem, MinCells, func() { rung["reader"]++ }), NewReader(mem, MinCells, func() { rung["writer"]++ })
