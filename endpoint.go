@@ -48,6 +48,7 @@ type ListenOptions struct {
 
 // QueueEvent is a change to the queue of one channel into an endpoint.
 type QueueEvent struct {
+	// From is the same pointer as in the channel's messages.
 	From *Peer
 	// The depth in cells goes from Old to New. Old is zero when the channel opens,
 	// and New when it has closed and its messages have all been read.
@@ -185,12 +186,6 @@ func (e *Endpoint) Close() error {
 		return nil
 	}
 	e.listing.close()
-	e.shutDown(channels)
-	return nil
-}
-
-// shutDown ends an endpoint that has lost its name.
-func (e *Endpoint) shutDown(channels []*inbound) {
 	e.cancel()
 	deadline := time.Now().Add(lingerTimeout)
 	for _, c := range channels {
@@ -208,4 +203,5 @@ func (e *Endpoint) shutDown(channels []*inbound) {
 			c.end()
 		}
 	}()
+	return nil
 }
