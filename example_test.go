@@ -163,3 +163,13 @@ func ExampleError() {
 	}
 	// Output: true n2 false
 }
+
+func ExampleClient_Limits() {
+	client := attachTo("n1")
+	defer client.Close()
+
+	limits := must(client.Limits(context.Background()))
+	table := must(client.Create(min(1<<20, limits.SegmentBytes/2), nil))
+	fmt.Println(table.Size(), limits.Words)
+	// Output: 1048576 16
+}
