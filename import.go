@@ -5,12 +5,16 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/dataplane/shm"
 	"github.com/weftfabric/weft/internal/local"
 )
+
+// tetherLinger bounds a revoked importer's wait for the exporter's last signals.
+const tetherLinger = time.Second
 
 // ImportOptions are the options of [Client.Import].
 type ImportOptions struct {
@@ -36,6 +40,8 @@ type Import struct {
 	// tether is nil unless the exporter is on this host.
 	tether  *port.Tether
 	signals signals
+	// silent is closed when the import has ended and no signal is still to come.
+	silent chan struct{}
 	// buffers holds those allocated while the route was mapped.
 	buffers buffers
 	// following is held while the route is being replaced.
@@ -75,6 +81,7 @@ func (c *Client) Import(ctx context.Context, name string, options *ImportOptions
 		client: c, target: target, node: grant.Node, epoch: grant.Epoch, size: grant.Size, wasWritable: grant.Writable,
 		following: newGate(), done: make(chan struct{}),
 	}
+	m.silent = m.done
 	m.signals.init(o.CoalesceSignals)
 	if err := m.open(grant, files); err != nil {
 		return nil, wrap(err, m.node)
@@ -113,7 +120,9 @@ func (m *Import) open(grant *local.Grant, files []*os.File) (err error) {
 		return err
 	}
 	if m.tether != nil {
+		m.silent = make(chan struct{})
 		go func() {
+			defer close(m.silent)
 			reason := m.tether.Run(m.signals.add)
 			if reason.Code == fault.PeerGone {
 				reason = fault.New(fault.Stale, "the exporter of segment %q has exited: import it again once it is back", m.target.Name)
@@ -127,7 +136,10 @@ func (m *Import) open(grant *local.Grant, files []*os.File) (err error) {
 // takeRoute takes over the two descriptors of a grant.
 func (m *Import) takeRoute(grant *local.Grant, first, second *os.File) (err error) {
 	defer second.Close()
-	r := &route{writable: grant.Writable && m.wasWritable, generation: grant.Generation}
+	r := &route{writable: grant.Writable, generation: grant.Generation}
+	if old := m.route.Load(); old != nil && !old.writable {
+		r.writable = false // as with the agent's service, a lost right stays lost
+	}
 	if grant.Mapped {
 		defer first.Close()
 		err = r.mapMemory(first, second, m.size)
@@ -174,7 +186,12 @@ func (m *Import) end(reason *fault.Error) {
 	if m.tether == nil {
 		return
 	}
-	m.tether.Close(reason)
+	if reason.Code == fault.Revoked {
+		// The news can overtake the exporter's last signals. It closes after those.
+		time.AfterFunc(tetherLinger, func() { m.tether.Close(reason) })
+	} else {
+		m.tether.Close(reason)
+	}
 	if agent := m.client.current(); agent != nil {
 		agent.tell(local.Request{Op: local.OpRelease, Publication: &local.Publication{ID: m.target.Follow}})
 	}

@@ -86,6 +86,9 @@ func (r *route) held() bool {
 func (m *Import) currentRoute(ctx context.Context, write bool) (*route, error) {
 	for {
 		r, err := m.check(write)
+		if err == nil {
+			err = ctx.Err()
+		}
 		if err != nil || r.served != nil || r.current() {
 			return r, err
 		}

@@ -36,17 +36,18 @@ func (s *Segment) WaitSignal(ctx context.Context) error {
 	return wrap(errSegmentClosed, "")
 }
 
-// Signal sends one signal to the exporter. It follows every put that has returned.
+// Signal sends one signal to the exporter. It follows every put that has been
+// started, in a [Window] or not. It needs only the right to read.
 func (m *Import) Signal(ctx context.Context) error {
-	if m.tether == nil {
-		_, err := m.route.Load().served.perform(ctx, wire.Op{Kind: wire.Signal, Offset: 1})
-		return err
+	r, err := m.currentRoute(ctx, false)
+	switch {
+	case err != nil:
+	case r.served != nil:
+		_, err = r.served.perform(ctx, wire.Op{Kind: wire.Signal, Offset: 1})
+	default:
+		m.tether.Signal(1)
 	}
-	if err := m.Err(); err != nil {
-		return err
-	}
-	m.tether.Signal(1)
-	return nil
+	return err
 }
 
 // PutAndSignal is [Import.Put], and then [Import.Signal] if the data has landed.
@@ -61,9 +62,10 @@ func (m *Import) PutAndSignal(ctx context.Context, p []byte, offset int64) error
 }
 
 // WaitSignal takes one of the signals that the exporter has sent since the
-// import began, waiting for one if need be.
+// import began, waiting for one if need be. Those sent before the import ended
+// can still be taken; after the last, it returns [Import.Err].
 func (m *Import) WaitSignal(ctx context.Context) error {
-	if m.signals.take(ctx, m.done) {
+	if m.signals.take(ctx, m.silent) {
 		return nil
 	}
 	if ctx.Err() != nil {

@@ -15,6 +15,8 @@ import (
 type importer struct {
 	identity access.Identity
 	right    access.Right
+	// signals is the status page's count, as far as the importer has been told.
+	signals uint64
 }
 
 // acceptor decides on the streams that one peer opens.
@@ -81,7 +83,7 @@ func (a *acceptor) AcceptImport(ctx context.Context, request []byte, served *mux
 	}
 	r := a.registry
 	err = r.admit(ctx, o.Target, o.Caller, func(p *publication, right access.Right) (err error) {
-		p.served[served] = &importer{o.Caller, right}
+		p.served[served] = &importer{o.Caller, right, p.memory.signals()}
 		served.OnSignal(p.tether.Signal)
 		served.Serve(p.memory.region, right == access.Write)
 		// An importer on this host was counted when it got its tether.

@@ -94,21 +94,35 @@ func (r *registry) tie(p *publication) (*os.File, error) {
 		return nil, err
 	}
 	p.served = make(map[*mux.Served]*importer)
-	relay := func(n uint64) {
+	relay := func(uint64) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		for served, importer := range p.served {
-			if importer.identity.Node != r.node { // the others have a tether of their own
-				served.Signal(n)
-			}
-		}
+		p.relaySignals()
 	}
 	go func() { _ = p.tether.Run(relay) }() // the client's own socket tells of its death
 	return theirs, nil
 }
 
+// relaySignals gives importers on other hosts the signals that they lack. It
+// counts by the status page, since the tether keeps no order with connects and
+// revocations.
+func (p *publication) relaySignals() {
+	if len(p.served) == 0 {
+		return
+	}
+	total := p.memory.signals()
+	for served, importer := range p.served {
+		// The others have a tether of their own.
+		if importer.identity.Node != p.owner.identity.Node && total > importer.signals {
+			served.Signal(total - importer.signals)
+			importer.signals = total
+		}
+	}
+}
+
 // serve brings the served importers in line with the access list and mem.
 func (p *publication) serve(mem *memory) {
+	p.relaySignals()
 	for served, importer := range p.served {
 		importer.right = min(importer.right, p.list.Grants(importer.identity))
 		if importer.right == access.None {
@@ -150,6 +164,7 @@ func (r *registry) unpublish(c *client, k key, id uint64) {
 }
 
 func (r *registry) remove(p *publication, reason *fault.Error) {
+	p.relaySignals()
 	for served := range p.served {
 		served.Revoke(reason.At(r.node))
 	}
