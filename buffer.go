@@ -10,6 +10,9 @@ import (
 	"github.com/weftfabric/weft/dataplane/shm"
 )
 
+// maxBuffers leaves one of a port's regions for an import's staging buffer.
+const maxBuffers = port.MaxShared - 1
+
 // Buffer is memory that belongs to one import or channel, which moves it without
 // copying it. Allocating one is slow: keep it and reuse it.
 type Buffer struct {
@@ -79,8 +82,8 @@ func (p *buffers) alloc(size int) (*Buffer, error) {
 	switch {
 	case p.closed:
 		err = fault.New(fault.Closed, "the import or channel is closed")
-	case len(p.all) >= port.MaxShared:
-		err = fault.New(fault.Limit, "an import or channel may have %d buffers: close some, or use slices of a larger one", port.MaxShared)
+	case len(p.all) >= maxBuffers:
+		err = fault.New(fault.Limit, "an import or channel may have %d buffers: close some, or use slices of a larger one", maxBuffers)
 	case p.port != nil:
 		err = p.port.Share(p.lastID, file)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/dataplane/ring"
+	"github.com/weftfabric/weft/dataplane/shm"
 	"github.com/weftfabric/weft/dataplane/wire"
 )
 
@@ -19,6 +20,8 @@ const (
 	// one overlaps sending another.
 	stagingBytes     = 2 << 20
 	stagedPieceBytes = 256 << 10
+	// stagingID is the staging buffer's. A Buffer's counts from 1.
+	stagingID = 0
 )
 
 // served is a route through the agent: operations go out on a port, and are
@@ -32,9 +35,8 @@ type served struct {
 	buffers buffers
 
 	// gate is held to queue an operation, and guards the fields under it.
-	gate    gate
-	ops     *port.Tx
-	staging *Buffer
+	gate gate
+	ops  *port.Tx
 	// room is finished by any answer.
 	room waiter
 
@@ -42,6 +44,9 @@ type served struct {
 	// queue holds operations from answered up to queued, modulo its length.
 	queue            [maxQueuedOps]queuedOp
 	answered, queued uint64
+	// staging is made on first use, with the gate held too. It outlasts the
+	// rings, so that no operation moves zeros in place of its data.
+	staging *shm.Region
 	// The staging buffer is in use from stageFreed up to stageUsed, modulo its size.
 	stageFreed, stageUsed uint64
 	ended                 error
@@ -138,10 +143,10 @@ func (s *served) startSpan(ctx context.Context, j *job, write bool, span Span) e
 
 // enqueue sends an operation, with its data in the staging buffer if stage is
 // not nil. The gate is held.
-func (s *served) enqueue(ctx context.Context, op *wire.Op, entry queuedOp, stage []byte) (err error) {
+func (s *served) enqueue(ctx context.Context, op *wire.Op, entry queuedOp, stage []byte) error {
 	if stage != nil && s.staging == nil {
-		if s.staging, err = s.buffers.alloc(stagingBytes); err != nil {
-			return err
+		if err := s.openStaging(); err != nil {
+			return wrap(err, "")
 		}
 	}
 	if !s.ops.Fits(op.BodyBytes()) && !s.ops.Wait(ctx.Done(), op.BodyBytes()) && ctx.Err() != nil {
@@ -162,7 +167,7 @@ func (s *served) enqueue(ctx context.Context, op *wire.Op, entry queuedOp, stage
 		return wrap(reason, "")
 	}
 	if stage != nil {
-		op.Region, op.RegionOffset = s.staging.id, start%stagingBytes
+		op.Region, op.RegionOffset = stagingID, start%stagingBytes
 		entry.staged = s.staging.Bytes()[op.RegionOffset:][:len(stage)]
 		s.stageUsed = start + uint64(len(stage))
 	}
@@ -179,6 +184,26 @@ func (s *served) enqueue(ctx context.Context, op *wire.Op, entry queuedOp, stage
 		copy(entry.staged, stage)
 	}
 	op.TryWrite(s.ops)
+	return nil
+}
+
+func (s *served) openStaging() error {
+	region, file, err := shm.Create("staging", stagingBytes)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	err = s.port.Share(stagingID, file)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if reason := s.of.client.ended(s.port, s.of.node, true); reason != nil {
+		err = reason
+	}
+	if err != nil {
+		region.Release()
+		return err
+	}
+	s.staging = region
 	return nil
 }
 
@@ -315,6 +340,9 @@ func (s *served) end(reason *fault.Error) bool {
 		}
 	}
 	s.port.Release()
+	if s.staging != nil {
+		s.staging.Release()
+	}
 	s.poller.stop()
 	return true
 }

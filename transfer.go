@@ -59,7 +59,8 @@ func (m *Import) WriteAt(p []byte, offset int64) (int, error) {
 }
 
 // Transfer is a get or put that is under way. Its slice is not the program's
-// until Wait has returned something other than its context's error.
+// until Wait has returned something other than its context's error. It belongs
+// to one goroutine at a time.
 type Transfer struct{ job job }
 
 // StartGet is [Import.Get] without the wait. It blocks only while too much is
