@@ -11,7 +11,9 @@ import (
 
 // Atomic is a word in an imported segment. Its operations are atomic against
 // each other from any host, and against the owner's [Segment.Uint32] and
-// [Segment.Uint64]. Each is applied at most once; see [Error.Uncertain].
+// [Segment.Uint64]. Each is applied at most once; see [Error.Uncertain]. One
+// that writes just as the exporter moves the segment fails with an uncertain
+// [ErrStale], and the import stays good: [Import.Err] is nil.
 type Atomic[T uint32 | uint64] struct {
 	in     *Import
 	offset int64
@@ -75,7 +77,8 @@ func (m *Import) atomic(ctx context.Context, offset uint64, a shm.Atomic) (uint6
 		if err != nil || r.held() {
 			return old, wrap(err, m.node)
 		}
-		if a.Writes() { // the copy may or may not have it, so it cannot be repeated
+		// The copy may or may not have a write, so that cannot be repeated.
+		if a.Writes() && (a.Op != shm.CompareAndSwap || old == a.Expected) {
 			if _, err = m.currentRoute(ctx, true); err == nil {
 				err = fault.New(fault.Stale, "segment %q moved during an atomic: read the word to see; the import is still good", m.target.Name)
 			}

@@ -69,7 +69,9 @@ func newStatusPage(region *shm.Region) (page *statusPage, err error) {
 }
 
 // Publish gives the segment a name, unique on this node, and lets in the
-// importers that the rules admit.
+// importers that the rules admit. After an uncertain failure the name is not
+// published, but they may have got in meanwhile; the next Publish then copies
+// the segment as [Segment.Unpublish] does.
 func (s *Segment) Publish(ctx context.Context, name string, allow ...Rule) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -87,7 +89,7 @@ func (s *Segment) publish(ctx context.Context, name string, allow []Rule) error 
 	if err == nil {
 		err = names.Check("segment", name)
 	}
-	if err == nil && s.sealedAgainst(list) {
+	if err == nil && (s.exposed || s.sealedAgainst(list)) {
 		err = s.moveToFresh(func() {})
 	}
 	if err != nil {
@@ -101,7 +103,11 @@ func (s *Segment) publish(ctx context.Context, name string, allow []Rule) error 
 	err = s.client.withAgent(ctx, func(agent *agentConn) error { return p.announce(ctx, agent) })
 	if err != nil {
 		s.withdraw(ctx, p)
-		return err
+		if p.agent == nil || p.agent == p.witness && fault.Has(err, fault.NameTaken) {
+			return err
+		}
+		s.exposed = true
+		return uncertain(err, "")
 	}
 	s.published.Store(p)
 	return nil
@@ -136,8 +142,11 @@ func (p *publication) announce(ctx context.Context, agent *agentConn) error {
 	files := []*os.File{memory, p.statusFile}
 	switch {
 	case !p.list.Has(access.Write):
-		if err := shm.SealWrites(memory); err != nil {
-			return err
+		// Sealing twice would fail if a reader had since forbidden further seals.
+		if !shm.WritesSealed(memory) {
+			if err := shm.SealWrites(memory); err != nil {
+				return err
+			}
 		}
 	case p.list.Has(access.Read):
 		readOnly, err := shm.ReadOnly(memory)

@@ -40,7 +40,9 @@ func (s *Segment) Unpublish(ctx context.Context) error {
 			}
 		}
 		if p.mustMove(agent, access.List{}) {
+			generation := p.status.generation.Load()
 			if err := s.moveToFresh(func() { p.status.generation.Store(local.StatusRevoked) }); err != nil {
+				p.status.generation.Store(generation)
 				_ = p.thaw(ctx)
 				return err
 			}
@@ -53,6 +55,7 @@ func (s *Segment) Unpublish(ctx context.Context) error {
 // Republish replaces the rules. Importers lose the rights that the new ones do
 // not grant, as firmly as by [Segment.Unpublish] and with the same copy; the
 // others stay connected, though a [Mapping] of theirs goes stale if there is a copy.
+// To gain a right, an importer imports again.
 func (s *Segment) Republish(ctx context.Context, allow ...Rule) error {
 	return s.change(func(p *publication) error {
 		list, err := s.client.parseRules(allow)
@@ -75,17 +78,18 @@ func (s *Segment) Republish(ctx context.Context, allow ...Rule) error {
 // Rebind gives the segment the memory of next, an unpublished segment of the
 // same size, which it closes. Nothing is copied: [Segment.Bytes] keeps its
 // address and shows what next held. Importers stay connected and see the new
-// contents, though a [Mapping] of theirs goes stale.
+// contents, though a [Mapping] of theirs goes stale. A get or put that overlaps
+// the call may have part of its bytes in each memory.
 func (s *Segment) Rebind(ctx context.Context, next *Segment) error {
 	return s.change(func(p *publication) error {
-		if next == s || !next.mu.TryLock() {
+		if next == nil || next == s || !next.mu.TryLock() {
 			return errUnfitMemory
 		}
 		defer next.mu.Unlock()
 		if next.file == nil || next.published.Load() != nil || next.Size() != s.Size() {
 			return errUnfitMemory
 		}
-		if shm.WritesSealed(next.file) { // it was once published read-only
+		if next.exposed || shm.WritesSealed(next.file) { // left so by an earlier Publish
 			if err := next.moveToFresh(func() {}); err != nil {
 				return err
 			}
@@ -222,7 +226,7 @@ func (s *Segment) adopt(file *os.File) error {
 		return err
 	}
 	_ = s.file.Close()
-	s.file = file
+	s.file, s.exposed = file, false
 	if s.hugePages {
 		_ = s.region.Collapse() // a revocation must not fail for want of them
 	}

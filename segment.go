@@ -33,6 +33,8 @@ type Segment struct {
 	mu sync.Mutex
 	// file is nil once the segment is closed.
 	file *os.File
+	// exposed is true if a Publish that failed may have let a descriptor of file out.
+	exposed bool
 }
 
 // Create allocates a zeroed segment, for the owner to fill and then publish. All
