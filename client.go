@@ -64,6 +64,9 @@ type owner interface {
 // throughout the package.
 func Attach(ctx context.Context, options *AttachOptions) (*Client, error) {
 	o := orZero(options)
+	if dial := local.DialerOf(ctx); dial != nil {
+		return attach(ctx, o.BusyPoll, dial)
+	}
 	socket := cmp.Or(o.Socket, local.DefaultSocket())
 	return attach(ctx, o.BusyPoll, func(ctx context.Context) (*net.UnixConn, error) { return dialAgent(ctx, socket) })
 }

@@ -3,7 +3,13 @@
 // nodes. It is not API: run it with "weft agent".
 package agent
 
-import "log/slog"
+import (
+	"context"
+	"log/slog"
+	"net"
+
+	"github.com/weftfabric/weft/internal/local"
+)
 
 // Config says how to run an agent.
 type Config struct {
@@ -32,6 +38,10 @@ type Config struct {
 	Plaintext bool
 	// BusyPoll spends a CPU on polling in place of sleeping.
 	BusyPoll bool
+	// Gateway, if set, serves a connection to Socket that speaks gRPC, until that
+	// or ctx ends. dial attaches to this agent with the identity of conn's peer;
+	// the gateway closes what it has dialled before it returns.
+	Gateway func(ctx context.Context, conn net.Conn, dial local.Dialer)
 	// Log receives the agent's log. Nil means slog.Default().
 	Log *slog.Logger
 	// Ready, if set, is called with the link listener's address once the local

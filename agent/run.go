@@ -52,7 +52,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	f.host, err = host.New(host.Config{Node: node, Socket: config.Socket, StateDir: config.StateDir, Fabric: f, Log: log})
+	f.host, err = host.New(host.Config{Node: node, Socket: config.Socket, StateDir: config.StateDir, Fabric: f, Gateway: config.Gateway, Log: log})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weftfabric/weft/agent"
 	"github.com/weftfabric/weft/controller"
+	"github.com/weftfabric/weft/internal/gateway"
 	"github.com/weftfabric/weft/internal/pki"
 )
 
@@ -65,11 +66,14 @@ once it serves, and logs to standard error. "weft cert" makes its credentials.`,
 	flags.StringSliceVar(&config.Controllers, "controller", []string{"localhost:7400"}, controllerUsage)
 	flags.StringVar(&config.Listen, "listen", ":7401", "accept links on `HOST:PORT`")
 	flags.StringSliceVar(&config.Advertise, "advertise", nil, "the `HOST[:PORT]` list at which peers reach --listen (default: this host's addresses)")
+	exportLimit := size(gateway.DefaultExportBytes)
+	flags.Var(&exportLimit, "grpc-export-limit", "let gRPC clients together export up to `SIZE` of this process's memory")
 	linkFlags(cmd, &config.Plaintext, &config.BusyPoll)
 	config.Log = logFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
+		config.Gateway = gateway.New(int64(exportLimit), config.Log).Serve
 		return agent.Run(ctx, config)
 	}
 	return cmd

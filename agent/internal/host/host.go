@@ -30,7 +30,9 @@ type Config struct {
 	// StateDir is where names are kept over a restart. The caller has locked it.
 	StateDir string
 	Fabric   Fabric
-	Log      *slog.Logger
+	// Gateway, if set, serves each connection that speaks gRPC.
+	Gateway func(ctx context.Context, conn net.Conn, dial local.Dialer)
+	Log     *slog.Logger
 }
 
 // Fabric is the rest of the agent.
@@ -152,18 +154,29 @@ func (h *Host) Run(ctx context.Context) error {
 func (h *Host) Directory() []Entry { return h.registry.directory() }
 
 func (h *Host) greet(ctx context.Context, conn *net.UnixConn) {
-	defer conn.Close()
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	defer stop()
 	identity, err := h.identify(conn)
 	if err != nil {
 		h.config.Log.Warn("cannot identify a client", "error", err)
+		_ = conn.Close()
 		return
 	}
+	h.converse(ctx, conn, identity)
+}
+
+// converse serves the protocol that a connection's first bytes name, and closes it.
+func (h *Host) converse(ctx context.Context, conn *net.UnixConn, identity access.Identity) {
+	defer conn.Close()
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
 	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout))
 	preface := make([]byte, len(local.Preface))
-	if _, err := io.ReadFull(conn, preface); err == nil && string(preface) == local.Preface {
+	switch _, err := io.ReadFull(conn, preface); {
+	case err != nil:
+	case string(preface) == local.Preface:
 		h.serve(ctx, conn, identity)
+	case string(preface) == grpcPreface && h.config.Gateway != nil:
+		_ = conn.SetReadDeadline(time.Time{})
+		h.serveGateway(ctx, conn, identity)
 	}
 }
 

@@ -1,0 +1,83 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/weftfabric/weft"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+func (s *service) Export(stream weftv1.AgentService_ExportServer) error {
+	if err := s.own(); err != nil {
+		return err
+	}
+	defer s.owned.Release(1)
+	first, err := stream.Recv()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if first.GetCreate() == nil {
+		return refuse(weft.ErrInvalid, "the first step of an export must be create")
+	}
+	size := first.GetCreate().GetSize()
+	charge := max(size, int64(os.Getpagesize()))
+	if !s.gateway.exported.TryAcquire(charge) {
+		return refuse(weft.ErrLimit, "%d more bytes would pass the %d that gRPC clients may export here: close a segment, or raise the agent's --grpc-export-limit", size, s.gateway.exportBytes).at(s.client.Node())
+	}
+	defer s.gateway.exported.Release(charge)
+	segment, err := s.client.Create(size, nil)
+	if err != nil {
+		return err
+	}
+	defer segment.Close()
+
+	for response := new(weftv1.ExportResponse); ; {
+		if err := stream.Send(response); err != nil {
+			return err
+		}
+		request, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		data, err := s.exportStep(stream.Context(), segment, request)
+		response = &weftv1.ExportResponse{Name: segment.Name(), Data: data}
+		if err != nil && segment.Name() == "" {
+			return err
+		} else if err != nil {
+			response.Failure = failureOf(err).proto() // importers must not lose the segment over it
+		}
+	}
+}
+
+// exportStep returns what a read has read.
+func (s *service) exportStep(ctx context.Context, segment *weft.Segment, request *weftv1.ExportRequest) ([]byte, error) {
+	part := func(offset, length int64) ([]byte, error) {
+		if err := checkRange(offset, length, segment.Size(), s.client.Node()); err != nil {
+			return nil, err
+		}
+		return segment.Bytes()[offset : offset+length], nil
+	}
+	switch step := request.GetStep().(type) {
+	case *weftv1.ExportRequest_Write_:
+		memory, err := part(step.Write.GetOffset(), int64(len(step.Write.GetData())))
+		copy(memory, step.Write.GetData())
+		return nil, err
+	case *weftv1.ExportRequest_Read_:
+		memory, err := part(step.Read.GetOffset(), step.Read.GetLength())
+		return slices.Clone(memory), err
+	case *weftv1.ExportRequest_Publish_:
+		name, rules := step.Publish.GetName(), rulesOf(step.Publish.GetAllow())
+		if segment.Name() == s.client.Node()+"/"+name {
+			return nil, segment.Republish(ctx, rules...)
+		}
+		return nil, segment.Publish(ctx, name, rules...)
+	default:
+		return nil, refuse(weft.ErrMisuse, "this stream has created its segment: open another for a second")
+	}
+}
