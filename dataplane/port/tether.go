@@ -91,9 +91,26 @@ func signalPacket(total uint64) []byte {
 	return binary.LittleEndian.AppendUint64([]byte{packetSignal}, total)
 }
 
-// Close ends the tether for the reason, which Run returns on both sides.
+// Close ends the tether for the reason, which Run returns on both sides. The
+// peer gets every signal first, even if it is not reading now.
 func (t *Tether) Close(reason *fault.Error) {
 	if t.reason.CompareAndSwap(nil, reason) {
+		t.makeRoom()
+		t.mu.Lock()
+		if t.flushing {
+			_ = t.socket.trySend(signalPacket(t.total), nil)
+		}
+		t.mu.Unlock()
 		t.socket.sendClose(reason)
 	}
+}
+
+// makeRoom lets the last packets into a socket that is full. The kernel doubles
+// the size that it is given.
+func (t *Tether) makeRoom() {
+	_ = t.socket.raw.Control(func(fd uintptr) {
+		if size, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF); err == nil {
+			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF, size)
+		}
+	})
 }
