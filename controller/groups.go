@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -12,8 +13,13 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-// maxFormingGroups bounds the groups of a fabric that wait for members.
-const maxFormingGroups = 4096
+const (
+	// maxFormingGroups bounds the groups of a fabric that wait for members.
+	maxFormingGroups = 4096
+	placeCheckEvery  = time.Second
+)
+
+var errDisplaced = status.Error(codes.Aborted, "the call has lost its place in the group: ask again")
 
 // ticket tells one joining client from all others, across its agent's retries.
 type ticket struct{ node, barrier string }
@@ -97,15 +103,30 @@ func (s controlService) JoinGroup(stream weftv1.ControlService_JoinGroupServer) 
 		_, _ = stream.Recv()
 		close(givenUp)
 	}()
-	select {
-	case roster := <-formed:
-		return stream.Send(roster)
-	case <-term.Done():
-		return errNoEtcd
-	case <-givenUp:
-		leave()
-		return streamError(term, s.vacate(term, name))
+	for {
+		select {
+		case roster := <-formed:
+			return stream.Send(roster)
+		case <-term.Done():
+			return errNoEtcd
+		case <-givenUp:
+			leave()
+			return streamError(term, s.vacate(term, name))
+		case <-time.After(placeCheckEvery):
+			if !s.placed(name, place) && len(formed) == 0 {
+				return errDisplaced
+			}
+		}
 	}
+}
+
+// placed reports whether the place is still its call's. A late write for an
+// earlier call of the same client can take it.
+func (r *replica) placed(name string, place store.Place) (held bool) {
+	r.store.Read(func(v *store.View) {
+		held = slices.ContainsFunc(v.Group(name).Places, func(p store.Place) bool { return p.Stream == place.Stream })
+	})
+	return held
 }
 
 // takePlace adds a place to a group, and forms the group if that fills it.

@@ -41,9 +41,12 @@ func (v *View) Groups() iter.Seq2[string, Group] { return maps.All(v.groups) }
 func (v *View) CountGroups() int { return len(v.groups) }
 
 // Group returns the group NAMESPACE/NAME, which has no places if there is none.
+func (v *View) Group(name string) Group { return v.groups[name] }
+
+// Group is [View.Group] for a change that depends on it.
 func (tx *Txn) Group(name string) Group {
 	tx.depend(groupsTable + "/" + name)
-	return tx.view.groups[name]
+	return tx.view.Group(name)
 }
 
 // PutGroup stores a group, or deletes one that has no places.
