@@ -37,6 +37,7 @@ type Config struct {
 
 // Fabric is the rest of the agent.
 type Fabric interface {
+	Coordinator
 	// Session returns the session with node and its epoch, starting it if need
 	// be. The node may be this one.
 	Session(ctx context.Context, node string) (*mux.Mux, uint64, error)
