@@ -205,11 +205,12 @@ func (l *listener) answer(answer *weftv1.ListenRequest_Answer) error {
 		return refuse(weft.ErrMisuse, "no call %d waits for an answer: answer each delivery's call_id once", answer.GetCallId())
 	}
 	<-l.slots
-	// These fail only if the sender has gone or expects no answer.
+	// It is no error of the client's that the sender has gone or expects no answer.
 	if result, failed := answer.GetResult().(*weftv1.ListenRequest_Answer_Error); failed {
 		_ = call.Fail(errors.New(result.Error))
-	} else {
-		_ = call.Reply(fromProto(answer.GetReply()))
+	} else if err := call.Reply(fromProto(answer.GetReply())); errors.Is(err, weft.ErrInvalid) {
+		_ = call.Fail(err)
+		return err
 	}
 	return nil
 }
