@@ -81,13 +81,15 @@ func (k keeper) lock(id clientID) (*os.File, error) {
 	return file, nil
 }
 
+// alive takes a client for living if it cannot tell, as when the agent is out of
+// descriptors.
 func (k keeper) alive(id clientID) bool {
 	file, err := os.Open(filepath.Join(k.folder(id), "lock"))
 	if err != nil {
-		return false
+		return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ENOTDIR)
 	}
 	defer file.Close()
-	return errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+	return unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil
 }
 
 func (k keeper) keep(id clientID, name key) error {

@@ -2,7 +2,9 @@ package host
 
 import (
 	"context"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -125,7 +127,7 @@ func (r *registry) join(c *client) (*os.File, error) {
 }
 
 // leave withdraws all that a client published. Its names stay kept if it is the
-// agent that is going.
+// agent that is going, and so do those that it has yet to restore if it lives.
 func (r *registry) leave(c *client, agentStops bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -135,6 +137,9 @@ func (r *registry) leave(c *client, agentStops bool) {
 			reason = fault.New(fault.SessionEnded, "the agent has stopped: import segment %q again once it is back", p.key.name)
 		}
 		r.remove(p, reason)
+		if !agentStops {
+			r.keeper.free(c.id, p.key)
+		}
 	}
 	for p, imports := range c.mapped {
 		for range imports {
@@ -142,7 +147,11 @@ func (r *registry) leave(c *client, agentStops bool) {
 		}
 	}
 	delete(r.clients, c.id)
-	if !agentStops {
+	if agentStops {
+		return
+	}
+	// A client gives up on a greeting that is slow, and comes again.
+	if !slices.Contains(slices.Collect(maps.Values(r.kept)), c.id) || !r.keeper.alive(c.id) {
 		r.dropKept(c.id)
 		r.keeper.forget(c.id)
 	}
