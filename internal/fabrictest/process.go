@@ -52,13 +52,19 @@ func (n *Node) Start(t testing.TB, args ...string) *Process {
 // naming this node.
 func (n *Node) StartRole(t testing.TB, role string, args ...string) *Process {
 	t.Helper()
+	return Spawn(t, n.RoleCommand(t, role, args...))
+}
+
+// RoleCommand returns the command that StartRole runs.
+func (n *Node) RoleCommand(t testing.TB, role string, args ...string) *exec.Cmd {
+	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
 	cmd := exec.Command(self, args...)
 	cmd.Env = append(n.Command(t).Env, roleVariable+"="+role)
-	return Spawn(t, cmd)
+	return cmd
 }
 
 // Process is a command or a role. It is killed when the test ends.

@@ -1,0 +1,128 @@
+// Package faults does to a real fabric what goes wrong in the field: processes
+// die, stop, restart and break the protocol.
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/internal/fabrictest"
+)
+
+func TestMain(m *testing.M) {
+	fabrictest.Main(m, fabrictest.Suite{Shared: &fabrictest.Options{Nodes: 2}, Roles: roles})
+}
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// fails requires an *Error with one of the causes.
+func fails(t *testing.T, err error, causes ...error) {
+	t.Helper()
+	_, typed := errors.AsType[*weft.Error](err)
+	for _, cause := range causes {
+		if typed && errors.Is(err, cause) {
+			return
+		}
+	}
+	t.Fatalf("got error %v, want a *weft.Error caused by %q", err, causes)
+}
+
+func await(t *testing.T, what string, done <-chan struct{}) {
+	t.Helper()
+	select {
+	case <-done:
+	case <-time.After(fabrictest.Timeout):
+		t.Fatal("timed out waiting for", what)
+	}
+}
+
+func attach(t *testing.T, node *fabrictest.Node) *weft.Client {
+	t.Helper()
+	client, err := weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: node.Socket})
+	ok(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// eachPlace runs test for a user on n1 of the shared fabric, with its peer on the
+// same host and on another. The name is the run's own.
+func eachPlace(t *testing.T, test func(t *testing.T, user, owner *fabrictest.Node, name string)) {
+	t.Parallel()
+	for k, place := range []string{"same host", "across hosts"} {
+		t.Run(place, func(t *testing.T) {
+			t.Parallel()
+			test(t, fabrictest.Shared().Node(1), fabrictest.Shared().Node(k+1), fmt.Sprint("name", rand.Uint64()))
+		})
+	}
+}
+
+func noise(seed byte, n int) []byte {
+	p := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(p)
+	return p
+}
+
+// call fails unless the server at the other end echoes a request.
+func call(ctx context.Context, channel *weft.Channel) error {
+	var reply weft.Message
+	want := strconv.Itoa(rand.Int())
+	if err := channel.Call(ctx, &weft.Message{Type: echoType, Body: []byte(want)}, &reply); err != nil {
+		return err
+	}
+	if string(reply.Body) != want {
+		return fmt.Errorf("the echo of %q is %q", want, reply.Body)
+	}
+	return nil
+}
+
+// holdings are what a process could leak.
+type holdings struct{ descriptors, mappings int }
+
+func holdingsOf(t *testing.T, pids ...int) (all []holdings) {
+	t.Helper()
+	for _, pid := range pids {
+		descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+		ok(t, err)
+		maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+		ok(t, err)
+		all = append(all, holdings{len(descriptors), strings.Count(string(maps), "memfd:")})
+	}
+	return all
+}
+
+func residentBytes(t *testing.T, pids ...int) (total int) {
+	t.Helper()
+	for _, pid := range pids {
+		statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+		ok(t, err)
+		pages, err := strconv.Atoi(strings.Fields(string(statm))[1])
+		ok(t, err)
+		total += pages * os.Getpagesize()
+	}
+	return total
+}
+
+func cpuTime(t *testing.T, pids ...int) (total time.Duration) {
+	t.Helper()
+	for _, pid := range pids {
+		var used unix.Timespec
+		ok(t, unix.ClockGettime(^int32(pid)<<3|2, &used)) // what clock_getcpuclockid returns
+		total += time.Duration(used.Nano())
+	}
+	return total
+}
