@@ -34,6 +34,8 @@ type client struct {
 	conn     *net.UnixConn
 	// out is closed by serve, once nothing can send on it.
 	out chan outgoing
+	// writing is held to write a frame.
+	writing sync.Mutex
 
 	// published and mapped are guarded by the registry's lock.
 	published map[key]*publication
@@ -68,6 +70,7 @@ func (h *Host) serve(agentCtx context.Context, conn *net.UnixConn, identity acce
 func (c *client) hello() bool {
 	request, files, err := local.Read[local.Request](c.conn)
 	if err != nil {
+		c.explainDrop(err)
 		return false
 	}
 	port.CloseFiles(files)
@@ -97,10 +100,25 @@ func (c *client) join(request *local.Request) (*os.File, error) {
 
 func (c *client) writeFrames() {
 	for frame := range c.out {
-		if local.Write(c.conn, &frame.reply, frame.files...) != nil {
+		if c.write(&frame.reply, frame.files...) != nil {
 			_ = c.conn.Close()
 		}
 		port.CloseFiles(frame.files)
+	}
+}
+
+func (c *client) write(reply *local.Reply, files ...*os.File) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return local.Write(c.conn, reply, files...)
+}
+
+// explainDrop tells a client that sent a corrupt frame why its connection ends.
+func (c *client) explainDrop(err error) {
+	if fault.Has(err, fault.Corrupt) {
+		c.host.config.Log.Warn("dropped a client", "client", c.identity, "error", err)
+		_ = c.conn.SetWriteDeadline(time.Now().Add(time.Second))
+		_ = c.write(&local.Reply{Error: fault.From(err).At(c.identity.Node)})
 	}
 }
 
@@ -131,9 +149,7 @@ func (c *client) readRequests(ctx context.Context, requests *sync.WaitGroup) {
 	for {
 		request, files, err := local.Read[local.Request](c.conn)
 		if err != nil {
-			if fault.Has(err, fault.Corrupt) {
-				c.host.config.Log.Warn("dropped a client", "client", c.identity, "error", err)
-			}
+			c.explainDrop(err)
 			return
 		}
 		switch request.Op {
