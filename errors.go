@@ -24,7 +24,8 @@ var (
 	ErrPermission = errors.New("permission denied")
 	// ErrRevoked means that the exporter has taken the segment, or the right, away.
 	ErrRevoked = errors.New("revoked")
-	// ErrStale means that the segment's exporter has exited.
+	// ErrStale means that the segment's exporter has exited, or that it moved the
+	// segment during an atomic.
 	ErrStale = errors.New("stale")
 	// ErrCorrupt means that the peer broke the protocol, and the handle is closed.
 	ErrCorrupt = errors.New("corrupt")
