@@ -31,7 +31,7 @@ func (c *client) joinGroup(ctx context.Context, request *local.Request) (*local.
 	if err := names.Check("group", request.Name); err != nil {
 		return nil, err
 	}
-	return c.host.config.Fabric.(Coordinator).JoinGroup(ctx, c.identity.Namespace, request.Name, request.Join)
+	return c.host.config.Fabric.JoinGroup(ctx, c.identity.Namespace, request.Name, request.Join)
 }
 
 func (h *Host) selectNodes(ctx context.Context, selector *local.Selector) (picked []string, err error) {
@@ -41,7 +41,7 @@ func (h *Host) selectNodes(ctx context.Context, selector *local.Selector) (picke
 	if unknown := (selector.Is | selector.Not) &^ local.AllTraits; unknown != 0 {
 		return nil, fault.New(fault.Invalid, "this agent knows no trait %#x: check the selector, or upgrade the agent", unknown)
 	}
-	nodes, err := h.config.Fabric.(Coordinator).Nodes(ctx, selector.Labels)
+	nodes, err := h.config.Fabric.Nodes(ctx, selector.Labels)
 	for _, node := range nodes {
 		if node.Name == h.config.Node {
 			node.Traits = node.Traits&^local.Neighbour | local.Self
