@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/weftfabric/weft"
@@ -255,5 +257,45 @@ func TestAFailedMoveChangesNothing(t *testing.T) {
 	owner.Succeed(t)
 	if err := near.Put(ctx, nil, 0); !errors.Is(err, weft.ErrRevoked) {
 		t.Errorf("once there was room: %v", err)
+	}
+}
+
+func TestAMappedWriterLosesNoAtomicInAMove(t *testing.T) {
+	t.Parallel()
+	ctx, n := fabrictest.Context(t), fabrictest.Start(t, fabrictest.Options{Nodes: 1}).Node(1)
+	segment := export(t, n, 8*revokedBytes)
+	writer := importOn(t, n, segment.Name())
+	_, word := ownWords(t, segment)
+	for range 4 {
+		n.Restart(t) // so that Republish must move
+		before, start := inodeAt(t, segment.Bytes()), word.Load()
+		var moved atomic.Bool
+		var sure, unsure uint64
+		var group errgroup.Group
+		group.Go(func() error {
+			for last := false; !last; {
+				last = moved.Load()
+				_, err := writer.Uint64(wideOffset).Add(ctx, 1)
+				switch failure, _ := errors.AsType[*weft.Error](err); {
+				case err == nil:
+					sure++
+				case errors.Is(err, weft.ErrStale) && failure.Uncertain && writer.Err() == nil:
+					unsure++
+				default:
+					return err
+				}
+			}
+			return nil
+		})
+		fabrictest.Eventually(t, "the first add", func() bool { return word.Load() != start })
+		err := segment.Republish(ctx)
+		moved.Store(true)
+		ok(t, errors.Join(err, group.Wait()))
+		if inodeAt(t, segment.Bytes()) == before {
+			t.Fatal("the segment did not move")
+		}
+		if got := word.Load() - start; got < sure || got > sure+unsure || unsure > 1 {
+			t.Fatalf("%d adds succeeded and %d were uncertain, but the word rose by %d", sure, unsure, got)
+		}
 	}
 }
