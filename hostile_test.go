@@ -109,6 +109,8 @@ func FuzzHostileSender(f *testing.F) {
 		slices.Concat(scriptedMessage(wire.Message, 0, wire.Envelope{Flags: wire.Streamed, Length: 6}, ""), piece, scripted(wire.Abort, 1, nil)),
 		slices.Concat(scriptedMessage(wire.Message, 1, wire.Envelope{Flags: wire.Answer | wire.Streamed | wire.Placed, Length: 6, Offset: 58}, ""), piece, piece),
 		slices.Concat(scripted(wire.Resize, 1, []byte{128, 0, 0, 0}), scripted(port.Resized, 128, nil)),
+		// The last record is read only once its sender has gone.
+		slices.Concat(scriptedMessage(wire.Message, 1, wire.Envelope{Flags: wire.Streamed, Length: 6}, ""), scripted(99, 0, nil)),
 		slices.Repeat(scripted(wire.Datagram, 0, nil), maxScriptRecords),
 	} {
 		f.Add(script)

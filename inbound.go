@@ -89,6 +89,7 @@ func (c *inbound) Poll() bool {
 		worked = true
 	} else if reason != nil {
 		c.failFetches()
+		c.stalled = false // unless it stalls again: its sender may have spoiled the message
 	}
 	if c.early != nil && c.earlyFetch.finished() {
 		c.deliverEarly()
@@ -142,7 +143,7 @@ func (c *inbound) takeRequests() (worked bool) {
 			c.conclude(tag, c.resize(depth))
 		case kind != port.Resized || int(tag) != c.depth:
 			c.port.Corrupt("a record is of no known kind")
-			return true
+			return worked // it stays unread, so it must not count as work
 		}
 		worked = true
 	}

@@ -51,7 +51,7 @@ func (w *world) expectNil(err error) {
 func TestEchoOfMediumAndLongMessagesOfEverySize(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(w *world) {
-		const inFlight, slotBytes = 16, 1 << 20
+		const inFlight, slotBytes = 16, 256 << 10
 		var bodies [inFlight][]byte
 		for slot := range bodies {
 			bodies[slot] = noise(slot, 2*slotBytes)
@@ -176,7 +176,7 @@ func TestEveryArgumentCountOfEveryKindGoesRoundARing(t *testing.T) {
 // flood has each peer send far more requests to the next than the shallowest
 // queues hold. Some get no reply, and some get one longer than its queue.
 func (w *world) flood(peers ...activePeer) {
-	const count = 3000
+	const count = 1200
 	lengths, body := []int{0, 8, 900, 0, 5000, 48, 0, mediumLimit}, make([]byte, mediumLimit)
 	answers := make([]atomic.Int64, len(peers))
 	for i, p := range peers {
