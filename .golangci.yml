@@ -2,6 +2,7 @@ version: "2"
 
 run:
   timeout: 10m
+  build-tags: [lab, python]
 
 issues:
   max-issues-per-linter: 0

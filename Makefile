@@ -36,7 +36,7 @@ lint: $(TOOLS)/golangci-lint
 
 # The second run compiles the portable twins of the amd64 assembly.
 vet:
-	$(GO) vet $(PKGS)
+	$(GO) vet -tags lab,python $(PKGS)
 	GOARCH=arm64 $(GO) vet ./dataplane/...
 
 generate: $(GENERATORS)
