@@ -1,8 +1,8 @@
 package doorbell
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -106,7 +106,7 @@ type move struct {
 // explore visits every state that can be reached, breadth first.
 func (sys system) explore() (v verdict) {
 	start := state{memo: memo{hot: true}}
-	cameBy := map[state]move{start: {}}
+	cameBy, replays := map[state]move{start: {}}, map[state]replayed{}
 	trace := func(s state) string {
 		var steps []string
 		for ; s != start; s = cameBy[s].to {
@@ -117,8 +117,14 @@ func (sys system) explore() (v verdict) {
 	}
 	for queue := []state{start}; len(queue) > 0; queue = queue[1:] {
 		s := queue[0]
-		next, after := sys.next(s)
-		moves := slices.Concat(sys.wakerMoves(s), bellMoves(s), sleeperMoves(s, next, after))
+		place := state{memo: s.memo, rung: s.rung, answers: s.answers}
+		r, known := replays[place]
+		if !known {
+			r = sys.replay(place)
+			replays[place] = r
+		}
+		next := r.next
+		moves := slices.Concat(sys.wakerMoves(s), bellMoves(s), sleeperMoves(s, next, r.after))
 		if v.lost == "" && next == opSleep && len(moves) == 0 && s.taken < workItems {
 			v.lost = trace(s)
 		}
@@ -136,10 +142,16 @@ func (sys system) explore() (v verdict) {
 	return v
 }
 
-// next replays the sleeper's round, and returns the first step with no answer yet.
-func (sys system) next(s state) (next op, after memo) {
+// replayed is the sleeper's first step with no answer yet, and its memo if that
+// is opEnd.
+type replayed struct {
+	next  op
+	after memo
+}
+
+func (sys system) replay(s state) replayed {
 	next, answers := opEnd, s.answers
-	after = sys.round(s.memo, s.rung, func(o op) (answer uint8) {
+	after := sys.round(s.memo, s.rung, func(o op) (answer uint8) {
 		if answers != "" {
 			answer, answers = answers[0], answers[1:]
 		} else if next == opEnd {
@@ -147,7 +159,7 @@ func (sys system) next(s state) (next op, after memo) {
 		}
 		return answer
 	})
-	return next, after
+	return replayed{next, after}
 }
 
 func (sys system) wakerMoves(s state) (moves []move) {
@@ -163,7 +175,7 @@ func (sys system) wakerMoves(s state) (moves []move) {
 		if t.step = willStore; s.flag {
 			t.step = willClearFlag
 		}
-		moves = append(moves, move{fmt.Sprint("waker loads the flag: ", s.flag), t})
+		moves = append(moves, move{"waker loads the flag: " + strconv.FormatBool(s.flag), t})
 	case s.step == willClearFlag && s.buffered == 0: // an atomic store is a fence
 		t.step, t.flag = willRing, false
 		moves = append(moves, move{"waker clears the flag", t})
@@ -200,7 +212,7 @@ func (sys system) timeMoves(s state, next op) []move {
 func sleeperMoves(s state, next op, after memo) (moves []move) {
 	answer := func(t state, a uint8) {
 		t.answers, t.asleep = t.answers+string(rune(a)), 0
-		moves = append(moves, move{fmt.Sprintf("sleeper %s: %d", opNames[next], a), t})
+		moves = append(moves, move{"sleeper " + opNames[next] + ": " + strconv.Itoa(int(a)), t})
 	}
 	switch t := s; next {
 	case opArm:

@@ -27,7 +27,6 @@ func TestSleepAndWakeOverEveryInterleaving(t *testing.T) {
 			{name: "credit, neither look", system: system{round: sleeper(noLookAfterArming | noSecondLook), fenced: credit}, lost: true, late: true},
 		} {
 			t.Run(fmt.Sprint(name, ", ", c.name), func(t *testing.T) {
-				t.Parallel()
 				v := c.system.explore()
 				t.Logf("%d states", v.states)
 				if (v.lost != "") != c.lost {
