@@ -27,6 +27,17 @@ func Main(args []string) int {
 	return 0
 }
 
+type registration struct {
+	command func() *cobra.Command
+	parent  []string
+}
+
+var registered []registration
+
+func register(command func() *cobra.Command, parent ...string) {
+	registered = append(registered, registration{command, parent})
+}
+
 func rootCommand() *cobra.Command {
 	root := group("weft", "Share memory and exchange messages, on one host or across a cluster",
 		devCommand(),
@@ -43,6 +54,10 @@ func rootCommand() *cobra.Command {
 		pingCommand(),
 		bench.Command(),
 	)
+	for _, r := range registered {
+		parent, _, _ := root.Find(r.parent)
+		parent.AddCommand(r.command())
+	}
 	root.Long = root.Short + `.
 
 Every flag has a variable: --busy-poll is WEFT_BUSY_POLL. The flag wins.`
