@@ -4,6 +4,7 @@
 package local
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/weftfabric/weft/dataplane/fault"
@@ -54,6 +55,8 @@ const (
 	// OpDial takes a port's memory and returns its socket.
 	OpDial Op = "dial"
 	OpPing Op = "ping"
+	// OpTrace asks how Node is reached. Its reply is opaque to this package.
+	OpTrace Op = "trace"
 	// OpJoin waits until the group Name is full. Its reply to an OpCancel comes
 	// once the place is free again.
 	OpJoin Op = "join"
@@ -88,6 +91,8 @@ type Target struct {
 	Follow uint64 `json:"follow,omitempty"`
 	// Circuit asks for an endpoint that takes byte streams, not messages.
 	Circuit bool `json:"circuit,omitempty"`
+	// NoRelay forbids carrying the channel or import through a relay.
+	NoRelay bool `json:"no_relay,omitempty"`
 }
 
 // Hello is a client's greeting, and the agent's answer.
@@ -122,14 +127,15 @@ const (
 // Reply is a frame from the agent: the answer to a request, or with ID zero a
 // Notice.
 type Reply struct {
-	ID        uint64        `json:"id"`
-	Error     *fault.Error  `json:"error,omitempty"`
-	Hello     *Hello        `json:"hello,omitempty"`
-	Grant     *Grant        `json:"grant,omitempty"`
-	Notice    *Notice       `json:"notice,omitempty"`
-	RoundTrip time.Duration `json:"round_trip_ns,omitempty"`
-	Roster    *Roster       `json:"roster,omitempty"`
-	Nodes     []string      `json:"nodes,omitempty"`
+	ID        uint64          `json:"id"`
+	Error     *fault.Error    `json:"error,omitempty"`
+	Hello     *Hello          `json:"hello,omitempty"`
+	Grant     *Grant          `json:"grant,omitempty"`
+	Notice    *Notice         `json:"notice,omitempty"`
+	RoundTrip time.Duration   `json:"round_trip_ns,omitempty"`
+	Roster    *Roster         `json:"roster,omitempty"`
+	Nodes     []string        `json:"nodes,omitempty"`
+	Trace     json.RawMessage `json:"trace,omitempty"`
 }
 
 // Grant is the answer to an import or a dial.

@@ -263,6 +263,8 @@ func (c *client) answer(ctx context.Context, request *local.Request, files []*os
 		reply.Nodes, err = c.host.selectNodes(ctx, request.Selector)
 	case local.OpPing:
 		reply.RoundTrip, err = c.host.config.Fabric.Ping(ctx, request.Node)
+	case local.OpTrace:
+		reply.Trace, err = c.host.trace(ctx, request.Node)
 	default:
 		err = fault.New(fault.Version, "this agent knows no request %q: upgrade it", request.Op)
 	}
