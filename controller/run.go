@@ -68,6 +68,9 @@ func Run(ctx context.Context, config Config) error {
 
 	r := &replica{config: config, streams: &streams{byID: map[uint64]*outbox{}}, joiners: &joiners{byTicket: map[ticket]*joiner{}}}
 	r.store = store.New(client, config.Credentials.Identity().Fabric, observer{r.streams, r.joiners}, config.Log)
+	for _, prepare := range preparations {
+		prepare(r)
+	}
 	return r.serve(ctx, listener, metricsListener)
 }
 
@@ -132,7 +135,7 @@ func (r *replica) serve(ctx context.Context, listener, metricsListener net.Liste
 		for ctx.Err() == nil {
 			if term := r.store.AwaitTerm(ctx); term != nil {
 				status.Resume()
-				r.tend(term)
+				r.doDuties(term)
 				status.Shutdown()
 			}
 		}

@@ -19,6 +19,7 @@ const (
 	replicasTable  = "replicas"  // replicas/LEASE: empty, held by that lease
 	groupsTable    = "groups"    // groups/NAMESPACE/NAME: Group
 	formedTable    = "formed"    // formed/ID: weftv1.JoinGroupResponse, held by a replica's lease
+	electionTable  = "election"  // election/LEASE: empty, held by that lease; the oldest is elected
 	lastNodeIDKey  = "last-node-id"
 	trimmedKey     = "trimmed" // the cursor of the newest event no longer kept
 )

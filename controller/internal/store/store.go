@@ -50,6 +50,7 @@ type Term struct {
 	context.Context
 	// Replica is the lease, by which other replicas know that this one runs.
 	Replica int64
+	end     context.CancelCauseFunc
 }
 
 // Store is safe for concurrent use.
@@ -63,7 +64,8 @@ type Store struct {
 	view    *View
 	changed chan struct{} // closed and replaced when view or term changes
 	term    *Term
-	cancel  context.CancelCauseFunc // ends term
+	// tableObservers are by the name of a Table.
+	tableObservers map[string][]func(*View, string)
 }
 
 // New returns a Store whose view is empty until Run has begun a term.
@@ -75,6 +77,8 @@ func New(client *clientv3.Client, fabric string, observer Observer, log *slog.Lo
 		log:      log,
 		view:     newView(),
 		changed:  make(chan struct{}),
+
+		tableObservers: map[string][]func(*View, string){},
 	}
 }
 
@@ -150,7 +154,12 @@ func (s *Store) runTerm(ctx context.Context) error {
 		return fmt.Errorf("read the fabric: %w", err)
 	}
 	changes := s.client.Watch(clientv3.WithRequireLeader(ctx), s.prefix, clientv3.WithPrefix(), clientv3.WithRev(view.revision+1))
-	s.publish(func() { s.view, s.term, s.cancel = view, &Term{Context: ctx, Replica: int64(lease)}, cancel })
+	s.publish(func() {
+		for _, rows := range s.view.tables {
+			rows.announce()
+		}
+		s.view, s.term = view, &Term{Context: ctx, Replica: int64(lease), end: cancel}
+	})
 
 	for {
 		select {
@@ -170,8 +179,8 @@ func (s *Store) runTerm(ctx context.Context) error {
 func (s *Store) endTerm(cause error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if s.cancel != nil {
-		s.cancel(cause)
+	if s.term != nil {
+		s.term.end(cause)
 	}
 }
 
@@ -204,12 +213,15 @@ func (s *Store) load(ctx context.Context) (*View, error) {
 
 func (s *Store) apply(events []*clientv3.Event) {
 	for _, event := range events {
+		key := strings.TrimPrefix(string(event.Kv.Key), s.prefix)
 		if event.Type == clientv3.EventTypeDelete {
-			s.view.remove(strings.TrimPrefix(string(event.Kv.Key), s.prefix))
+			s.view.remove(key)
 		} else {
 			s.put(s.view, event.Kv, s.observer)
 		}
 		s.view.revision = event.Kv.ModRevision
+		table, rest, _ := strings.Cut(key, "/")
+		s.tableChanged(table, rest)
 	}
 }
 

@@ -29,6 +29,7 @@ type View struct {
 	replicas map[string]struct{}  // by lease, in decimal
 	groups   map[string]Group     // by NAMESPACE/NAME
 	history  history
+	tables   map[string]rows // by the name of a Table
 }
 
 // table is a map with two keys that keeps no empty rows.
@@ -49,7 +50,12 @@ func (t table[V]) remove(row, column string) {
 }
 
 func newView() *View {
+	tables := map[string]rows{}
+	for name, newRows := range declared {
+		tables[name] = newRows()
+	}
 	return &View{
+		tables:   tables,
 		modified: map[string]int64{},
 		nodes:    map[string]Node{},
 		numbers:  map[string]uint64{},
@@ -169,6 +175,11 @@ func (v *View) put(key string, value []byte, revision int64, observer Observer) 
 			return err
 		}
 		observer.GroupFormed(roster)
+	default:
+		if rows := v.tables[kind]; rows != nil {
+			v.modified[key] = revision
+			return rows.put(rest, value)
+		}
 	}
 	return nil
 }
@@ -193,5 +204,9 @@ func (v *View) remove(key string) {
 		delete(v.replicas, rest)
 	case groupsTable:
 		delete(v.groups, rest)
+	default:
+		if rows := v.tables[kind]; rows != nil {
+			rows.remove(rest)
+		}
 	}
 }
