@@ -23,7 +23,8 @@ func Run(ctx context.Context, config Config) error {
 	if runtime.GOMAXPROCS(0) < 2 {
 		runtime.GOMAXPROCS(2)
 	}
-	log := cmp.Or(config.Log, slog.Default())
+	config.Log = cmp.Or(config.Log, slog.Default())
+	log := config.Log
 	credentials, err := pki.Load(config.CredentialsDir)
 	if err != nil {
 		return err
@@ -61,7 +62,21 @@ func Run(ctx context.Context, config Config) error {
 		Labels: f.Labels, Plaintext: config.Plaintext, BusyPoll: config.BusyPoll, Log: log,
 	})
 
+	var loops []func(context.Context) error
+	for _, build := range extraParts {
+		loop, err := build(config, f)
+		if err != nil {
+			return err
+		}
+		if loop != nil {
+			loops = append(loops, loop)
+		}
+	}
+
 	parts, ctx := errgroup.WithContext(ctx)
+	for _, loop := range loops {
+		parts.Go(func() error { return loop(ctx) })
+	}
 	parts.Go(func() error { return f.uplink.Run(ctx) })
 	parts.Go(func() error { return f.host.Run(ctx) })
 	parts.Go(func() error { f.Run(ctx); return nil })

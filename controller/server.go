@@ -4,8 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"runtime/debug"
-	"slices"
-	"strings"
 	"time"
 
 	"buf.build/go/protovalidate"
@@ -18,23 +16,18 @@ import (
 	"google.golang.org/grpc/credentials"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
-	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-var everyRole = []pki.Role{pki.RoleNode, pki.RoleController, pki.RoleAdmin, pki.RoleViewer}
+var services []func(grpc.ServiceRegistrar, *replica)
 
-// callers says who may call each service. One that is not listed admits nobody.
-var callers = map[string][]pki.Role{
-	"weft.v1.ControlService":                   {pki.RoleNode},
-	"weft.v1.FabricService":                    {pki.RoleAdmin, pki.RoleViewer},
-	"grpc.health.v1.Health":                    everyRole,
-	"grpc.reflection.v1.ServerReflection":      everyRole,
-	"grpc.reflection.v1alpha.ServerReflection": everyRole,
+// addService makes every replica serve one more service. It is for init
+// functions. Each of the service's methods needs a call of [allow].
+func addService(register func(grpc.ServiceRegistrar, *replica)) {
+	services = append(services, register)
 }
 
 func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc.Server {
@@ -70,6 +63,9 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 	)
 	weftv1.RegisterControlServiceServer(server, controlService{replica: r})
 	weftv1.RegisterFabricServiceServer(server, fabricService{store: r.store})
+	for _, register := range services {
+		register(server, r)
+	}
 	healthv1.RegisterHealthServer(server, health)
 	reflection.Register(server)
 	metrics.calls.InitializeMetrics(server)
@@ -82,30 +78,4 @@ func logLevel(code codes.Code) logging.Level {
 		return logging.LevelDebug
 	}
 	return logging.DefaultServerCodeToLevel(code)
-}
-
-func authorize(ctx context.Context) (context.Context, error) {
-	id, err := caller(ctx)
-	if err != nil {
-		return nil, err
-	}
-	logging.AddFields(ctx, logging.Fields{"caller", id.String()})
-	method, _ := grpc.Method(ctx)
-	service, _, _ := strings.Cut(strings.TrimPrefix(method, "/"), "/")
-	if !slices.Contains(callers[service], id.Role) {
-		return nil, status.Errorf(codes.PermissionDenied, "%s may not call %s: use credentials with a role in %v", id, method, callers[service])
-	}
-	return ctx, nil
-}
-
-func caller(ctx context.Context) (pki.Identity, error) {
-	var info credentials.TLSInfo
-	if p, ok := peer.FromContext(ctx); ok {
-		info, _ = p.AuthInfo.(credentials.TLSInfo)
-	}
-	id, err := pki.PeerIdentity(info.State)
-	if err != nil {
-		return id, status.Error(codes.Unauthenticated, err.Error())
-	}
-	return id, nil
 }

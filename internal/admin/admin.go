@@ -128,6 +128,17 @@ func (c *Client) Follow(ctx context.Context, each func(*weftv1.Event) error) err
 	}
 }
 
+// call makes one unary call with a time limit, and explains its failure.
+func call[Request, Response any](ctx context.Context, c *Client, method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request) (Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	defer cancel()
+	response, err := method(ctx, request)
+	if err != nil {
+		return response, c.explain(err)
+	}
+	return response, nil
+}
+
 func pages[T interface{ ProtoMessage() }](ctx context.Context, c *Client, fetch func(context.Context, string) ([]T, string, error)) ([]T, error) {
 	var all []T
 	for token := ""; ; {
@@ -150,7 +161,7 @@ func (c *Client) explain(err error) error {
 	case codes.Unavailable, codes.DeadlineExceeded:
 		return fmt.Errorf("no answer from the controller at %s (%s): check that it runs, and that --controller and --credentials are of one fabric", c.addresses, s.Message())
 	case codes.PermissionDenied, codes.Unauthenticated:
-		return fmt.Errorf("the controller refused these credentials (%s): give --credentials an admin's or a viewer's", s.Message())
+		return fmt.Errorf("the controller refused these credentials (%s): give --credentials an admin's or, only to read, a viewer's", s.Message())
 	default:
 		return fmt.Errorf("the controller at %s: %s", c.addresses, s.Message())
 	}

@@ -6,11 +6,18 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/weftfabric/weft/agent"
 	"github.com/weftfabric/weft/controller"
 	"github.com/weftfabric/weft/internal/gateway"
 	"github.com/weftfabric/weft/internal/pki"
+)
+
+// A feature's file adds its flags to a daemon by appending to these in an init function.
+var (
+	agentFlags      []func(*pflag.FlagSet, *agent.Config)
+	controllerFlags []func(*pflag.FlagSet, *controller.Config)
 )
 
 func controllerCommand() *cobra.Command {
@@ -34,6 +41,9 @@ serves, and logs to standard error. "weft cert" makes its credentials.`,
 	flags.DurationVar(&config.DownAfter, "down-after", controller.DefaultDownAfter, "how long a node that no peer hears may be silent")
 	flags.DurationVar(&config.Grace, "grace", controller.DefaultGrace, "how long agents have to return after an outage")
 	flags.IntVar(&config.EventHistory, "event-history", controller.DefaultEventHistory, "keep about `N` events")
+	for _, add := range controllerFlags {
+		add(flags, &config)
+	}
 	config.Log = logFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.Credentials, err = pki.Load(*credentials); err != nil {
@@ -69,6 +79,9 @@ once it serves, and logs to standard error. "weft cert" makes its credentials.`,
 	exportLimit := size(gateway.DefaultExportBytes)
 	flags.Var(&exportLimit, "grpc-export-limit", "let gRPC clients together export up to `SIZE` of this process's memory")
 	linkFlags(cmd, &config.Plaintext, &config.BusyPoll)
+	for _, add := range agentFlags {
+		add(flags, &config)
+	}
 	config.Log = logFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := untilSignal(cmd.Context())

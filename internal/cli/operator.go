@@ -13,13 +13,15 @@ import (
 )
 
 // withController gives cmd the flags that find a controller, and -o, and makes
-// it call run with a client.
+// it call run with a client. It takes no arguments unless cmd.Args says so.
 func withController(cmd *cobra.Command, run func(context.Context, *admin.Client, format) error) *cobra.Command {
 	const orDev = ` (default: that of "weft dev")`
 	addresses := cmd.Flags().StringSlice("controller", nil, controllerUsage+orDev)
 	credentials := cmd.Flags().String("credentials", "", credentialsUsage+orDev)
 	output := formatFlag(cmd)
-	cmd.Args = arguments(0, 0)
+	if cmd.Args == nil {
+		cmd.Args = arguments(0, 0)
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		client, err := dialController(*addresses, *credentials)
 		if err != nil {
