@@ -1,18 +1,19 @@
 package fabrictest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/weftfabric/weft/internal/admin"
 	"github.com/weftfabric/weft/internal/dev"
-	"github.com/weftfabric/weft/internal/dev/child"
 )
 
 // Options describe a fabric. The zero value is two nodes with TLS links.
@@ -23,16 +24,40 @@ type Options struct {
 	Proxied bool
 	// AgentFlags are more flags of "weft agent", by node name.
 	AgentFlags map[string][]string
+	// Controllers is the number of replicas. Zero means one.
+	Controllers int
+	// ControllerFlags are more flags of every "weft controller".
+	ControllerFlags []string
+	// Etcd is the number of members of an external etcd. With none, a lone
+	// controller embeds one, and several share an external one of one member.
+	Etcd int
+	// Place, if set, says where the daemon with a name runs.
+	Place func(name string) Place
 }
 
-// Fabric is a controller and agents n1 to nN. Nothing restarts a daemon but
+// Place is where a daemon runs. The zero value is this host's loopback.
+type Place struct {
+	// Host is the address that it listens on.
+	Host string
+	// Wrapper is a command that executes its arguments there, as nsenter does.
+	Wrapper []string
+}
+
+// Fabric is controllers and agents n1 to nN. Nothing restarts a daemon but
 // its Restart.
 type Fabric struct {
-	Dir        dev.Dir
-	Controller *Daemon
-	Nodes      []*Node
-	// Admin is an operator's client of the controller.
+	Dir dev.Dir
+	// Controller is the first of Controllers.
+	Controller  *Daemon
+	Controllers []*Daemon
+	// Etcd is empty if the controller embeds it.
+	Etcd  []*Daemon
+	Nodes []*Node
+	// Admin is an operator's client of whichever controller answers.
 	Admin *admin.Client
+
+	binary  string
+	options Options
 }
 
 // Node is an agent.
@@ -75,59 +100,112 @@ func New(o Options) (*Fabric, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Fabric{Dir: dev.Dir(dir)}
-	if err := f.start(binary, o); err != nil {
+	f := &Fabric{Dir: dev.Dir(dir), binary: binary, options: o}
+	if err := f.start(); err != nil {
 		err = fmt.Errorf("%w\n%s", err, f.Logs())
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
 }
 
-func (f *Fabric) start(binary string, o Options) error {
-	controller, err := dev.NewController(binary, f.Dir)
-	if err != nil {
+func (f *Fabric) start() (err error) {
+	if err := f.startEtcd(); err != nil {
 		return err
 	}
-	f.Controller = &Daemon{daemon: controller}
-	if err := f.Controller.start(); err != nil {
+	for k := 1; k <= max(1, f.options.Controllers); k++ {
+		if err := f.addController(k); err != nil {
+			return err
+		}
+	}
+	if f.Admin, err = admin.Dial(f.ControllerAddresses(), f.Dir.AdminCredentials()); err != nil {
 		return err
 	}
-	if f.Admin, err = admin.Dial([]string{controller.Address}, f.Dir.AdminCredentials()); err != nil {
-		return err
-	}
-	if o.Nodes == 0 {
-		o.Nodes = 2
-	}
-	for k := 1; k <= o.Nodes; k++ {
-		if err := f.addNode(binary, dev.NodeName(k), o); err != nil {
+	for range cmp.Or(f.options.Nodes, 2) {
+		if _, err := f.addNode(); err != nil {
 			return err
 		}
 	}
 	return f.awaitUp()
 }
 
-func (f *Fabric) addNode(binary, name string, o Options) (err error) {
-	n := &Node{Socket: f.Dir.Socket(name), fabric: f}
-	flags := append([]string{"--plaintext=" + strconv.FormatBool(o.Plaintext)}, o.AgentFlags[name]...)
-	if o.Proxied {
-		if n.Proxy, err = newProxy(); err != nil {
-			return err
-		}
-		flags = append(flags, "--advertise="+n.Proxy.listener.Addr().String())
+// place returns d as a Daemon that runs where Options.Place says.
+func (f *Fabric) place(d *dev.Daemon) *Daemon {
+	if f.options.Place != nil {
+		place := f.options.Place(d.Name)
+		d.Wrap(place.Wrapper...)
+		d.Address = net.JoinHostPort(cmp.Or(place.Host, "127.0.0.1"), "0")
 	}
-	agent, err := dev.NewAgent(binary, f.Dir, name, f.Controller.Address(), flags...)
+	return &Daemon{daemon: d, dir: f.Dir}
+}
+
+func (f *Fabric) addController(k int) (err error) {
+	var controller *dev.Daemon
+	if k == 1 {
+		controller, err = dev.NewController(f.binary, f.Dir)
+	} else {
+		controller, err = dev.NewReplica(f.binary, f.Dir, dev.Controller+strconv.Itoa(k))
+	}
 	if err != nil {
 		return err
 	}
-	n.Daemon = &Daemon{daemon: agent}
+	if len(f.Etcd) > 0 {
+		controller.AddFlags("--etcd=" + strings.Join(f.EtcdEndpoints(), ","))
+	}
+	controller.AddFlags(f.options.ControllerFlags...)
+	f.Controllers = append(f.Controllers, f.place(controller))
+	f.Controller = f.Controllers[0]
+	return f.Controllers[k-1].start()
+}
+
+// ControllerAddresses returns each replica's host:port.
+func (f *Fabric) ControllerAddresses() (addresses []string) {
+	for _, c := range f.Controllers {
+		addresses = append(addresses, c.Address())
+	}
+	return addresses
+}
+
+// AddNode starts the next node, with more flags of "weft agent". It returns once
+// that serves, which may be before it has joined; see AwaitUp.
+func (f *Fabric) AddNode(t testing.TB, flags ...string) *Node {
+	t.Helper()
+	n, err := f.addNode(flags...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+func (f *Fabric) addNode(more ...string) (n *Node, err error) {
+	name := dev.NodeName(len(f.Nodes) + 1)
+	n = &Node{Socket: f.Dir.Socket(name), fabric: f}
+	flags := slices.Concat([]string{"--plaintext=" + strconv.FormatBool(f.options.Plaintext)}, f.options.AgentFlags[name], more)
+	agent, err := dev.NewAgent(f.binary, f.Dir, name, strings.Join(f.ControllerAddresses(), ","), flags...)
+	if err != nil {
+		return nil, err
+	}
+	if f.options.Proxied {
+		if n.Proxy, err = newProxy(); err != nil {
+			return nil, err
+		}
+		agent.AddFlags("--advertise=" + n.Proxy.Address())
+	}
+	n.Daemon = f.place(agent)
 	f.Nodes = append(f.Nodes, n)
 	if err := n.start(); err != nil {
-		return err
+		return nil, err
 	}
-	if o.Proxied {
+	if n.Proxy != nil {
 		n.Proxy.serve(agent.Address)
 	}
-	return nil
+	return n, nil
+}
+
+// Between sets what becomes of the connections between two nodes, whichever of
+// them dials. Their links to other nodes are untouched. It needs Options.Proxied.
+func (f *Fabric) Between(a, b *Node, passage Passage) {
+	a.Proxy.SetFrom(b.Daemon, passage)
+	b.Proxy.SetFrom(a.Daemon, passage)
 }
 
 // Node returns the k'th node, counting from 1: Node(2) is n2.
@@ -155,8 +233,8 @@ func (f *Fabric) awaitUp() error {
 func (f *Fabric) Logs() string {
 	const tailBytes = 8 << 10
 	var all strings.Builder
-	for _, d := range f.daemons() {
-		log := f.log(d)
+	for _, d := range f.Daemons() {
+		log := d.Log()
 		fmt.Fprintf(&all, "---- %s\n%s", d.Name(), log[max(0, len(log)-tailBytes):])
 	}
 	return all.String()
@@ -169,9 +247,9 @@ func (f *Fabric) Close() error {
 	if f.Admin != nil {
 		errs = append(errs, f.Admin.Close())
 	}
-	for _, d := range f.daemons() {
+	for _, d := range f.Daemons() {
 		errs = append(errs, d.terminate())
-		if report := crashReport(f.log(d)); report != "" {
+		if report := crashReport(d.Log()); report != "" {
 			errs = append(errs, fmt.Errorf("%s: %s", d.Name(), report))
 		}
 	}
@@ -183,85 +261,10 @@ func (f *Fabric) Close() error {
 	return errors.Join(append(errs, os.RemoveAll(string(f.Dir)))...)
 }
 
-// daemons lists the agents and then the controller.
-func (f *Fabric) daemons() (all []*Daemon) {
+// Daemons lists the agents, then the controllers, then the etcd members.
+func (f *Fabric) Daemons() (all []*Daemon) {
 	for _, n := range f.Nodes {
 		all = append(all, n.Daemon)
 	}
-	if f.Controller != nil {
-		all = append(all, f.Controller)
-	}
-	return all
-}
-
-func (f *Fabric) log(d *Daemon) string {
-	text, _ := os.ReadFile(f.Dir.Log(d.Name())) // none if it never started
-	return string(text)
-}
-
-// Daemon is the controller or an agent. One goroutine at a time may use it.
-type Daemon struct {
-	daemon  *dev.Daemon
-	process *child.Process // nil after Kill or Terminate
-}
-
-// Name returns the node's name, or "controller".
-func (d *Daemon) Name() string { return d.daemon.Name }
-
-// Address returns where it listens, which a restart keeps.
-func (d *Daemon) Address() string { return d.daemon.Address }
-
-// Pid returns the id of its running process.
-func (d *Daemon) Pid() int { return d.process.Pid() }
-
-// Kill is kill -9. It returns once the process is gone.
-func (d *Daemon) Kill() {
-	if d.process != nil {
-		d.process.Kill()
-		d.process = nil
-	}
-}
-
-// Terminate sends SIGTERM, and fails the test unless the daemon exits 0.
-func (d *Daemon) Terminate(t testing.TB) {
-	t.Helper()
-	if err := d.terminate(); err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Stop freezes the process with SIGSTOP, and returns once it is frozen.
-func (d *Daemon) Stop(t testing.TB) {
-	t.Helper()
-	freeze(t, d.process)
-}
-
-// Resume undoes Stop.
-func (d *Daemon) Resume() { d.process.Signal(syscall.SIGCONT) }
-
-// Restart kills the daemon if it runs, and starts it with the same state and
-// address. It returns once that serves; see also Fabric.AwaitUp.
-func (d *Daemon) Restart(t testing.TB) {
-	t.Helper()
-	d.Kill()
-	if err := d.start(); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func (d *Daemon) start() (err error) {
-	d.daemon.Env = []string{quickExit}
-	d.process, err = d.daemon.Start(context.Background())
-	return err
-}
-
-func (d *Daemon) terminate() error {
-	process := d.process
-	if d.process = nil; process == nil {
-		return nil
-	}
-	if err := process.Stop(Timeout / 4); err != nil {
-		return fmt.Errorf("%s did not stop cleanly: %w", d.Name(), err)
-	}
-	return nil
+	return slices.Concat(all, f.Controllers, f.Etcd)
 }

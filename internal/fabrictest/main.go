@@ -97,22 +97,28 @@ func Binary(t testing.TB) string {
 	return path
 }
 
-var build = sync.OnceValues(func() (string, error) {
+var (
+	build     = sync.OnceValues(func() (string, error) { return compile("cmd/weft", Race) })
+	buildEtcd = sync.OnceValues(func() (string, error) { return compile("controller/controllertest/etcd", false) })
+)
+
+// compile builds a program of this module, and returns its path.
+func compile(program string, race bool) (string, error) {
 	if buildDir == "" {
 		return "", errors.New("call fabrictest.Main from TestMain")
 	}
-	path := filepath.Join(buildDir, "weft")
-	cmd := exec.Command("go", "build", "-o", path, "-ldflags=-w", fmt.Sprint("-race=", Race), "github.com/weftfabric/weft/cmd/weft")
+	path := filepath.Join(buildDir, filepath.Base(program))
+	cmd := exec.Command("go", "build", "-o", path, "-ldflags=-w", fmt.Sprint("-race=", race), "github.com/weftfabric/weft/"+program)
 	cgo := "CGO_ENABLED=0"
-	if Race {
+	if race {
 		cgo = "CGO_ENABLED=1"
 	}
 	cmd.Env = append(os.Environ(), cgo)
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building weft: %w\n%s", err, out)
+		return "", fmt.Errorf("building %s: %w\n%s", program, err, out)
 	}
 	return path, nil
-})
+}
 
 // Context returns a context that ends with the test or after Timeout.
 func Context(t testing.TB) context.Context {

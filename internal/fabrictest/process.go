@@ -31,7 +31,7 @@ func (n *Node) Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := Command(t, args...)
 	cmd.Env = append(cmd.Env, "WEFT_AGENT="+n.Socket,
-		"WEFT_CONTROLLER="+n.fabric.Controller.Address(), "WEFT_CREDENTIALS="+n.fabric.Dir.AdminCredentials())
+		"WEFT_CONTROLLER="+strings.Join(n.fabric.ControllerAddresses(), ","), "WEFT_CREDENTIALS="+n.fabric.Dir.AdminCredentials())
 	return cmd
 }
 

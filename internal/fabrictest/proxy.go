@@ -7,24 +7,98 @@ import (
 	"time"
 )
 
-// Proxy forwards TCP connections, and resets or delays them on demand. It is
-// safe for concurrent use.
+// Passage is what a Proxy does with a connection.
+type Passage int
+
+const (
+	// Pass forwards it.
+	Pass Passage = iota
+	// BlackHole accepts it and forwards nothing, not even a close. As after a
+	// partition, what was held arrives once it may pass.
+	BlackHole
+	// Refuse resets it, whether it is open already or comes later.
+	Refuse
+)
+
+// Proxy forwards TCP connections, and resets, delays, stalls or refuses them on
+// demand. It is safe for concurrent use.
 type Proxy struct {
 	listener *net.TCPListener
 	delay    atomic.Int64 // a time.Duration
 	bytes    atomic.Int64
 	running  sync.WaitGroup
 
-	mu    sync.Mutex
-	pairs map[*pair]struct{} // nil once closed
+	mu      sync.Mutex
+	pairs   map[*pair]struct{} // nil once closed
+	passage Passage
+	from    map[*Daemon]Passage // overrides passage; never Pass
+	changed sync.Cond           // a passage has changed, or pairs have been reset
 }
 
 // pair is one forwarded connection.
-type pair struct{ near, far *net.TCPConn }
+type pair struct {
+	near, far *net.TCPConn
+	source    *source
+}
 
 func newProxy() (*Proxy, error) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	return &Proxy{listener: listener, pairs: map[*pair]struct{}{}}, err
+	p := &Proxy{listener: listener, pairs: map[*pair]struct{}{}, from: map[*Daemon]Passage{}}
+	p.changed.L = &p.mu
+	return p, err
+}
+
+// Address returns where the proxy listens.
+func (p *Proxy) Address() string { return p.listener.Addr().String() }
+
+// Set decides the passage of all connections but those that SetFrom has cut.
+func (p *Proxy) Set(passage Passage) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.passage = passage
+	p.enforce()
+}
+
+// SetFrom decides the passage of the connections that one daemon dials, in this
+// run and later ones. Pass leaves them to Set again.
+func (p *Proxy) SetFrom(dialler *Daemon, passage Passage) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.from[dialler] = passage; passage == Pass {
+		delete(p.from, dialler)
+	}
+	p.enforce()
+}
+
+func (p *Proxy) enforce() {
+	for c := range p.pairs {
+		if p.passageOf(c) == Refuse {
+			c.reset()
+			delete(p.pairs, c)
+		}
+	}
+	p.changed.Broadcast()
+}
+
+func (p *Proxy) passageOf(c *pair) Passage {
+	for dialler, passage := range p.from {
+		if c.source.is(dialler) {
+			return passage
+		}
+	}
+	return p.passage
+}
+
+// hold waits while c is in a black hole.
+func (p *Proxy) hold(c *pair) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		if _, open := p.pairs[c]; !open || p.passageOf(c) != BlackHole {
+			return
+		}
+		p.changed.Wait()
+	}
 }
 
 // Reset aborts every connection in both directions, dropping what the proxy
@@ -37,6 +111,7 @@ func (p *Proxy) Reset() int {
 		c.reset()
 	}
 	clear(p.pairs)
+	p.changed.Broadcast()
 	return n
 }
 
@@ -59,7 +134,7 @@ func (p *Proxy) serve(target string) {
 				near.Close()
 				continue
 			}
-			p.running.Go(func() { p.forward(&pair{near, far.(*net.TCPConn)}) })
+			p.running.Go(func() { p.forward(&pair{near, far.(*net.TCPConn), newSource(near)}) })
 		}
 	})
 }
@@ -68,18 +143,19 @@ func (p *Proxy) forward(c *pair) {
 	defer c.near.Close()
 	defer c.far.Close()
 	p.mu.Lock()
-	open := p.pairs != nil
+	open := p.pairs != nil && p.passageOf(c) != Refuse
 	if open {
 		p.pairs[c] = struct{}{}
 	}
 	p.mu.Unlock()
 	if !open {
+		c.reset()
 		return
 	}
 
 	var directions sync.WaitGroup
-	directions.Go(func() { p.copy(c.far, c.near) })
-	p.copy(c.near, c.far)
+	directions.Go(func() { p.copy(c, c.far, c.near) })
+	p.copy(c, c.near, c.far)
 	directions.Wait()
 
 	p.mu.Lock()
@@ -87,11 +163,12 @@ func (p *Proxy) forward(c *pair) {
 	delete(p.pairs, c)
 }
 
-func (p *Proxy) copy(to, from *net.TCPConn) {
+func (p *Proxy) copy(c *pair, to, from *net.TCPConn) {
 	defer to.CloseWrite() //nolint:errcheck // fails only if the connection is gone already
 	buffer := make([]byte, 256<<10)
 	for {
 		n, err := from.Read(buffer)
+		p.hold(c)
 		if err != nil {
 			return
 		}
@@ -111,6 +188,7 @@ func (p *Proxy) close() {
 		c.reset()
 	}
 	p.pairs = nil
+	p.changed.Broadcast()
 	p.mu.Unlock()
 	p.running.Wait()
 }
