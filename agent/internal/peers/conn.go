@@ -36,6 +36,8 @@ type conn struct {
 	reader *bufio.Reader
 	// peer is the node in the other end's certificate.
 	peer string
+	// via is the relay that forwards the connection, or "".
+	via string
 }
 
 // authenticate runs the TLS handshake as side, which is tls.Client or

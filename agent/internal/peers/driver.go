@@ -36,6 +36,7 @@ type liveSession struct {
 	// guards both.
 	link   link.Link
 	number uint64
+	route  Route
 }
 
 // outcome is shared by all who wait for a session. done closes once it is set.
@@ -154,9 +155,11 @@ func (m *Manager) linkChanged(p *peer, s *liveSession, l link.Link, err error) {
 	switch {
 	case s != p.current || l != s.link:
 	case err == nil:
+		m.setRoute(p, Route{Kind: l.Kind(), Address: l.Addr()}, "")
 		m.step(p, session.LinkUp{Epoch: s.grant.Epoch, Number: s.number})
 	default:
 		m.cfg.Log.Info("link lost", "peer", p.name, "epoch", s.grant.Epoch, "error", err)
+		m.setRoute(p, Route{}, err.Error())
 		m.step(p, session.LinkDown{Epoch: s.grant.Epoch, Number: s.number, Cause: err.Error()})
 	}
 }

@@ -65,9 +65,12 @@ func (m *Manager) accept(socket *net.TCPConn, greeted func()) error {
 		return err
 	}
 	switch purpose := hello.GetPurpose(); {
-	case purpose == weftv1.LinkPurpose_LINK_PURPOSE_MANAGEMENT:
+	case m.handlers[purpose] != nil:
 		greeted()
-		m.respond(c)
+		m.handle(c, purpose)
+	case purpose == weftv1.LinkPurpose_LINK_PURPOSE_MANAGEMENT: // management.go
+		greeted()    // management.go
+		m.respond(c) // management.go
 	case purpose == weftv1.LinkPurpose_LINK_PURPOSE_SESSION && c.peer != m.node:
 		m.negotiate(c, &hello, false)
 	default:

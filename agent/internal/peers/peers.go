@@ -71,9 +71,15 @@ type Manager struct {
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
 
-	dials, responders *semaphore.Weighted
-	queries           queries
-	drops             struct{ version, source, epoch, late atomic.Uint64 }
+	// These two are set before Run.
+	handlers      map[weftv1.LinkPurpose]func(*Conn)
+	routeWatchers []func(node string, r Route, cause string)
+
+	responders *semaphore.Weighted // management.go
+	queries    queries             // management.go
+
+	dials, handled *semaphore.Weighted
+	drops          struct{ version, source, epoch, late atomic.Uint64 }
 
 	// mu is held across calls of a mux, which wait only for its pump.
 	mu       sync.Mutex
@@ -93,8 +99,10 @@ func New(cfg Config) *Manager {
 		ctx:        ctx,
 		cancel:     cancel,
 		dials:      semaphore.NewWeighted(maxHandshakes),
-		responders: semaphore.NewWeighted(maxManagementConns),
-		queries:    queries{lines: map[string]*line{}, pending: map[uint64]pendingQuery{}},
+		responders: semaphore.NewWeighted(maxManagementConns),                              // management.go
+		queries:    queries{lines: map[string]*line{}, pending: map[uint64]pendingQuery{}}, // management.go
+		handled:    semaphore.NewWeighted(maxHandled),
+		handlers:   map[weftv1.LinkPurpose]func(*Conn){},
 		peers:      map[string]*peer{},
 		offers:     map[session.ConnID]chan<- session.Action{},
 	}

@@ -28,6 +28,12 @@ const (
 	LinkPurpose_LINK_PURPOSE_UNSPECIFIED LinkPurpose = 0
 	LinkPurpose_LINK_PURPOSE_SESSION     LinkPurpose = 1
 	LinkPurpose_LINK_PURPOSE_MANAGEMENT  LinkPurpose = 2
+	// The listener is a relay, and may call the dialler through this connection.
+	LinkPurpose_LINK_PURPOSE_ATTACH LinkPurpose = 3
+	// The listener is a relay, and is to join this connection to the target.
+	LinkPurpose_LINK_PURPOSE_FORWARD LinkPurpose = 4
+	// The listener is a relay, and has called the dialler.
+	LinkPurpose_LINK_PURPOSE_ANSWER LinkPurpose = 5
 )
 
 // Enum value maps for LinkPurpose.
@@ -36,11 +42,17 @@ var (
 		0: "LINK_PURPOSE_UNSPECIFIED",
 		1: "LINK_PURPOSE_SESSION",
 		2: "LINK_PURPOSE_MANAGEMENT",
+		3: "LINK_PURPOSE_ATTACH",
+		4: "LINK_PURPOSE_FORWARD",
+		5: "LINK_PURPOSE_ANSWER",
 	}
 	LinkPurpose_value = map[string]int32{
 		"LINK_PURPOSE_UNSPECIFIED": 0,
 		"LINK_PURPOSE_SESSION":     1,
 		"LINK_PURPOSE_MANAGEMENT":  2,
+		"LINK_PURPOSE_ATTACH":      3,
+		"LINK_PURPOSE_FORWARD":     4,
+		"LINK_PURPOSE_ANSWER":      5,
 	}
 )
 
@@ -87,29 +99,45 @@ const (
 	// Another connection carries the session.
 	LinkRefusal_LINK_REFUSAL_REDUNDANT LinkRefusal = 6
 	LinkRefusal_LINK_REFUSAL_BUSY      LinkRefusal = 7
+	// The listener's configuration shuts the dialler, or the target, out.
+	LinkRefusal_LINK_REFUSAL_NOT_ADMITTED LinkRefusal = 8
+	// The session is new, and the two configurations differ.
+	LinkRefusal_LINK_REFUSAL_CONFIGURATION LinkRefusal = 9
+	// The listener's configuration does not let it forward.
+	LinkRefusal_LINK_REFUSAL_NOT_A_RELAY LinkRefusal = 10
+	// The target is not attached to the relay, or did not answer its call.
+	LinkRefusal_LINK_REFUSAL_UNREACHED LinkRefusal = 11
 )
 
 // Enum value maps for LinkRefusal.
 var (
 	LinkRefusal_name = map[int32]string{
-		0: "LINK_REFUSAL_UNSPECIFIED",
-		1: "LINK_REFUSAL_VERSION",
-		2: "LINK_REFUSAL_PURPOSE",
-		3: "LINK_REFUSAL_INCARNATION",
-		4: "LINK_REFUSAL_LEFT_EPOCH",
-		5: "LINK_REFUSAL_NO_GRANT",
-		6: "LINK_REFUSAL_REDUNDANT",
-		7: "LINK_REFUSAL_BUSY",
+		0:  "LINK_REFUSAL_UNSPECIFIED",
+		1:  "LINK_REFUSAL_VERSION",
+		2:  "LINK_REFUSAL_PURPOSE",
+		3:  "LINK_REFUSAL_INCARNATION",
+		4:  "LINK_REFUSAL_LEFT_EPOCH",
+		5:  "LINK_REFUSAL_NO_GRANT",
+		6:  "LINK_REFUSAL_REDUNDANT",
+		7:  "LINK_REFUSAL_BUSY",
+		8:  "LINK_REFUSAL_NOT_ADMITTED",
+		9:  "LINK_REFUSAL_CONFIGURATION",
+		10: "LINK_REFUSAL_NOT_A_RELAY",
+		11: "LINK_REFUSAL_UNREACHED",
 	}
 	LinkRefusal_value = map[string]int32{
-		"LINK_REFUSAL_UNSPECIFIED": 0,
-		"LINK_REFUSAL_VERSION":     1,
-		"LINK_REFUSAL_PURPOSE":     2,
-		"LINK_REFUSAL_INCARNATION": 3,
-		"LINK_REFUSAL_LEFT_EPOCH":  4,
-		"LINK_REFUSAL_NO_GRANT":    5,
-		"LINK_REFUSAL_REDUNDANT":   6,
-		"LINK_REFUSAL_BUSY":        7,
+		"LINK_REFUSAL_UNSPECIFIED":   0,
+		"LINK_REFUSAL_VERSION":       1,
+		"LINK_REFUSAL_PURPOSE":       2,
+		"LINK_REFUSAL_INCARNATION":   3,
+		"LINK_REFUSAL_LEFT_EPOCH":    4,
+		"LINK_REFUSAL_NO_GRANT":      5,
+		"LINK_REFUSAL_REDUNDANT":     6,
+		"LINK_REFUSAL_BUSY":          7,
+		"LINK_REFUSAL_NOT_ADMITTED":  8,
+		"LINK_REFUSAL_CONFIGURATION": 9,
+		"LINK_REFUSAL_NOT_A_RELAY":   10,
+		"LINK_REFUSAL_UNREACHED":     11,
 	}
 )
 
@@ -205,7 +233,16 @@ type LinkHello struct {
 	// The sender would go on without encryption.
 	Plaintext bool `protobuf:"varint,8,opt,name=plaintext,proto3" json:"plaintext,omitempty"`
 	// Set in an answer that ends the connection.
-	Refusal       LinkRefusal `protobuf:"varint,9,opt,name=refusal,proto3,enum=weft.v1.LinkRefusal" json:"refusal,omitempty"`
+	Refusal LinkRefusal `protobuf:"varint,9,opt,name=refusal,proto3,enum=weft.v1.LinkRefusal" json:"refusal,omitempty"`
+	// The sender's enabled configuration.
+	Revision uint64 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
+	Cookie   string `protobuf:"bytes,11,opt,name=cookie,proto3" json:"cookie,omitempty"`
+	// The sender's session has had a link, so configurations are not compared.
+	Established bool `protobuf:"varint,12,opt,name=established,proto3" json:"established,omitempty"`
+	// For FORWARD: the node to reach.
+	Target string `protobuf:"bytes,13,opt,name=target,proto3" json:"target,omitempty"`
+	// For ANSWER: the ticket of the call.
+	Ticket        uint64 `protobuf:"varint,14,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +340,150 @@ func (x *LinkHello) GetRefusal() LinkRefusal {
 	return LinkRefusal_LINK_REFUSAL_UNSPECIFIED
 }
 
+func (x *LinkHello) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *LinkHello) GetCookie() string {
+	if x != nil {
+		return x.Cookie
+	}
+	return ""
+}
+
+func (x *LinkHello) GetEstablished() bool {
+	if x != nil {
+		return x.Established
+	}
+	return false
+}
+
+func (x *LinkHello) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *LinkHello) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+// RelayPoll is an attached agent's heartbeat. One RelayNews answers it.
+type RelayPoll struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Nodes that the agent is in session with.
+	Peers         []string `protobuf:"bytes,1,rep,name=peers,proto3" json:"peers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RelayPoll) Reset() {
+	*x = RelayPoll{}
+	mi := &file_weft_v1_link_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RelayPoll) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RelayPoll) ProtoMessage() {}
+
+func (x *RelayPoll) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_link_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RelayPoll.ProtoReflect.Descriptor instead.
+func (*RelayPoll) Descriptor() ([]byte, []int) {
+	return file_weft_v1_link_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RelayPoll) GetPeers() []string {
+	if x != nil {
+		return x.Peers
+	}
+	return nil
+}
+
+// RelayNews is a relay's call, or its answer to a poll.
+type RelayNews struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If not 0, somebody waits for the agent to answer with this ticket.
+	Ticket uint64 `protobuf:"varint,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// Which of the poll's peers the relay reaches, and which it does not.
+	Reached       []string `protobuf:"bytes,2,rep,name=reached,proto3" json:"reached,omitempty"`
+	Unreached     []string `protobuf:"bytes,3,rep,name=unreached,proto3" json:"unreached,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RelayNews) Reset() {
+	*x = RelayNews{}
+	mi := &file_weft_v1_link_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RelayNews) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RelayNews) ProtoMessage() {}
+
+func (x *RelayNews) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_link_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RelayNews.ProtoReflect.Descriptor instead.
+func (*RelayNews) Descriptor() ([]byte, []int) {
+	return file_weft_v1_link_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RelayNews) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *RelayNews) GetReached() []string {
+	if x != nil {
+		return x.Reached
+	}
+	return nil
+}
+
+func (x *RelayNews) GetUnreached() []string {
+	if x != nil {
+		return x.Unreached
+	}
+	return nil
+}
+
 // LinkChoice makes the connection the session's link. It is the last message:
 // what follows is in plaintext if both hellos said so, and under TLS if not.
 type LinkChoice struct {
@@ -315,7 +496,7 @@ type LinkChoice struct {
 
 func (x *LinkChoice) Reset() {
 	*x = LinkChoice{}
-	mi := &file_weft_v1_link_proto_msgTypes[1]
+	mi := &file_weft_v1_link_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +508,7 @@ func (x *LinkChoice) String() string {
 func (*LinkChoice) ProtoMessage() {}
 
 func (x *LinkChoice) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_link_proto_msgTypes[1]
+	mi := &file_weft_v1_link_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +521,7 @@ func (x *LinkChoice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinkChoice.ProtoReflect.Descriptor instead.
 func (*LinkChoice) Descriptor() ([]byte, []int) {
-	return file_weft_v1_link_proto_rawDescGZIP(), []int{1}
+	return file_weft_v1_link_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *LinkChoice) GetNumber() uint64 {
@@ -363,7 +544,7 @@ type ManagementRequest struct {
 
 func (x *ManagementRequest) Reset() {
 	*x = ManagementRequest{}
-	mi := &file_weft_v1_link_proto_msgTypes[2]
+	mi := &file_weft_v1_link_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +556,7 @@ func (x *ManagementRequest) String() string {
 func (*ManagementRequest) ProtoMessage() {}
 
 func (x *ManagementRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_link_proto_msgTypes[2]
+	mi := &file_weft_v1_link_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +569,7 @@ func (x *ManagementRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ManagementRequest.ProtoReflect.Descriptor instead.
 func (*ManagementRequest) Descriptor() ([]byte, []int) {
-	return file_weft_v1_link_proto_rawDescGZIP(), []int{2}
+	return file_weft_v1_link_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ManagementRequest) GetTransaction() uint64 {
@@ -432,7 +613,7 @@ type ManagementResponse struct {
 
 func (x *ManagementResponse) Reset() {
 	*x = ManagementResponse{}
-	mi := &file_weft_v1_link_proto_msgTypes[3]
+	mi := &file_weft_v1_link_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -444,7 +625,7 @@ func (x *ManagementResponse) String() string {
 func (*ManagementResponse) ProtoMessage() {}
 
 func (x *ManagementResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_link_proto_msgTypes[3]
+	mi := &file_weft_v1_link_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -457,7 +638,7 @@ func (x *ManagementResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ManagementResponse.ProtoReflect.Descriptor instead.
 func (*ManagementResponse) Descriptor() ([]byte, []int) {
-	return file_weft_v1_link_proto_rawDescGZIP(), []int{3}
+	return file_weft_v1_link_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ManagementResponse) GetTransaction() uint64 {
@@ -485,7 +666,7 @@ var File_weft_v1_link_proto protoreflect.FileDescriptor
 
 const file_weft_v1_link_proto_rawDesc = "" +
 	"\n" +
-	"\x12weft/v1/link.proto\x12\aweft.v1\"\xdc\x02\n" +
+	"\x12weft/v1/link.proto\x12\aweft.v1\"\xe2\x03\n" +
 	"\tLinkHello\x12\x1f\n" +
 	"\vmin_version\x18\x01 \x01(\rR\n" +
 	"minVersion\x12\x1f\n" +
@@ -497,7 +678,19 @@ const file_weft_v1_link_proto_rawDesc = "" +
 	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\x12\x1b\n" +
 	"\tlost_link\x18\a \x01(\x04R\blostLink\x12\x1c\n" +
 	"\tplaintext\x18\b \x01(\bR\tplaintext\x12.\n" +
-	"\arefusal\x18\t \x01(\x0e2\x14.weft.v1.LinkRefusalR\arefusal\"$\n" +
+	"\arefusal\x18\t \x01(\x0e2\x14.weft.v1.LinkRefusalR\arefusal\x12\x1a\n" +
+	"\brevision\x18\n" +
+	" \x01(\x04R\brevision\x12\x16\n" +
+	"\x06cookie\x18\v \x01(\tR\x06cookie\x12 \n" +
+	"\vestablished\x18\f \x01(\bR\vestablished\x12\x16\n" +
+	"\x06target\x18\r \x01(\tR\x06target\x12\x16\n" +
+	"\x06ticket\x18\x0e \x01(\x04R\x06ticket\"!\n" +
+	"\tRelayPoll\x12\x14\n" +
+	"\x05peers\x18\x01 \x03(\tR\x05peers\"[\n" +
+	"\tRelayNews\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\x04R\x06ticket\x12\x18\n" +
+	"\areached\x18\x02 \x03(\tR\areached\x12\x1c\n" +
+	"\tunreached\x18\x03 \x03(\tR\tunreached\"$\n" +
 	"\n" +
 	"LinkChoice\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\"\x93\x01\n" +
@@ -509,11 +702,14 @@ const file_weft_v1_link_proto_rawDesc = "" +
 	"\x12ManagementResponse\x12 \n" +
 	"\vtransaction\x18\x01 \x01(\x04R\vtransaction\x12\x18\n" +
 	"\aunbound\x18\x02 \x01(\bR\aunbound\x12\x12\n" +
-	"\x04body\x18\x03 \x01(\fR\x04body*b\n" +
+	"\x04body\x18\x03 \x01(\fR\x04body*\xae\x01\n" +
 	"\vLinkPurpose\x12\x1c\n" +
 	"\x18LINK_PURPOSE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14LINK_PURPOSE_SESSION\x10\x01\x12\x1b\n" +
-	"\x17LINK_PURPOSE_MANAGEMENT\x10\x02*\xe8\x01\n" +
+	"\x17LINK_PURPOSE_MANAGEMENT\x10\x02\x12\x17\n" +
+	"\x13LINK_PURPOSE_ATTACH\x10\x03\x12\x18\n" +
+	"\x14LINK_PURPOSE_FORWARD\x10\x04\x12\x17\n" +
+	"\x13LINK_PURPOSE_ANSWER\x10\x05*\xe1\x02\n" +
 	"\vLinkRefusal\x12\x1c\n" +
 	"\x18LINK_REFUSAL_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14LINK_REFUSAL_VERSION\x10\x01\x12\x18\n" +
@@ -522,7 +718,12 @@ const file_weft_v1_link_proto_rawDesc = "" +
 	"\x17LINK_REFUSAL_LEFT_EPOCH\x10\x04\x12\x19\n" +
 	"\x15LINK_REFUSAL_NO_GRANT\x10\x05\x12\x1a\n" +
 	"\x16LINK_REFUSAL_REDUNDANT\x10\x06\x12\x15\n" +
-	"\x11LINK_REFUSAL_BUSY\x10\a*N\n" +
+	"\x11LINK_REFUSAL_BUSY\x10\a\x12\x1d\n" +
+	"\x19LINK_REFUSAL_NOT_ADMITTED\x10\b\x12\x1e\n" +
+	"\x1aLINK_REFUSAL_CONFIGURATION\x10\t\x12\x1c\n" +
+	"\x18LINK_REFUSAL_NOT_A_RELAY\x10\n" +
+	"\x12\x1a\n" +
+	"\x16LINK_REFUSAL_UNREACHED\x10\v*N\n" +
 	"\x0fManagementClass\x12 \n" +
 	"\x1cMANAGEMENT_CLASS_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15MANAGEMENT_CLASS_PING\x10\x01B1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
@@ -540,15 +741,17 @@ func file_weft_v1_link_proto_rawDescGZIP() []byte {
 }
 
 var file_weft_v1_link_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_weft_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_weft_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_weft_v1_link_proto_goTypes = []any{
 	(LinkPurpose)(0),           // 0: weft.v1.LinkPurpose
 	(LinkRefusal)(0),           // 1: weft.v1.LinkRefusal
 	(ManagementClass)(0),       // 2: weft.v1.ManagementClass
 	(*LinkHello)(nil),          // 3: weft.v1.LinkHello
-	(*LinkChoice)(nil),         // 4: weft.v1.LinkChoice
-	(*ManagementRequest)(nil),  // 5: weft.v1.ManagementRequest
-	(*ManagementResponse)(nil), // 6: weft.v1.ManagementResponse
+	(*RelayPoll)(nil),          // 4: weft.v1.RelayPoll
+	(*RelayNews)(nil),          // 5: weft.v1.RelayNews
+	(*LinkChoice)(nil),         // 6: weft.v1.LinkChoice
+	(*ManagementRequest)(nil),  // 7: weft.v1.ManagementRequest
+	(*ManagementResponse)(nil), // 8: weft.v1.ManagementResponse
 }
 var file_weft_v1_link_proto_depIdxs = []int32{
 	0, // 0: weft.v1.LinkHello.purpose:type_name -> weft.v1.LinkPurpose
@@ -572,7 +775,7 @@ func file_weft_v1_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_link_proto_rawDesc), len(file_weft_v1_link_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
