@@ -1,7 +1,8 @@
 // Package state keeps what an agent must remember across restarts.
 //
-// The folder holds "lock", which the running agent keeps locked, and
-// "agent.json", which has the format's version and the highest epoch seen.
+// The folder holds "lock", which the running agent keeps locked; "agent.json",
+// which has the format's version and the highest epoch seen; and "config.json",
+// the agent's part of the fabric's configuration.
 package state
 
 import (
@@ -113,10 +114,18 @@ func (f *Folder) write(epoch uint64) error {
 	if err != nil {
 		return err
 	}
-	err = renameio.WriteFile(filepath.Join(f.dir, recordName), append(data, '\n'), 0o600, renameio.WithTempDir(f.dir))
+	return f.replace(recordName, data)
+}
+
+func (f *Folder) replace(name string, data []byte) error {
+	err := renameio.WriteFile(filepath.Join(f.dir, name), append(data, '\n'), 0o600, renameio.WithTempDir(f.dir))
 	if err == nil {
 		err = syncDir(f.dir)
 	}
+	return f.unwritable(err)
+}
+
+func (f *Folder) unwritable(err error) error {
 	if err != nil {
 		return fmt.Errorf("%w: make room in the state folder %s, or make it writable", err, f.dir)
 	}

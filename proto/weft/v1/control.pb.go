@@ -79,6 +79,8 @@ const (
 	RefusalCause_REFUSAL_CAUSE_NODE_DOWN    RefusalCause = 2
 	// An agent needs no grant to talk to itself.
 	RefusalCause_REFUSAL_CAUSE_SELF RefusalCause = 3
+	// The peer is removed or disabled, or no partition lets the two talk.
+	RefusalCause_REFUSAL_CAUSE_FORBIDDEN RefusalCause = 4
 )
 
 // Enum value maps for RefusalCause.
@@ -88,12 +90,14 @@ var (
 		1: "REFUSAL_CAUSE_UNKNOWN_NODE",
 		2: "REFUSAL_CAUSE_NODE_DOWN",
 		3: "REFUSAL_CAUSE_SELF",
+		4: "REFUSAL_CAUSE_FORBIDDEN",
 	}
 	RefusalCause_value = map[string]int32{
 		"REFUSAL_CAUSE_UNSPECIFIED":  0,
 		"REFUSAL_CAUSE_UNKNOWN_NODE": 1,
 		"REFUSAL_CAUSE_NODE_DOWN":    2,
 		"REFUSAL_CAUSE_SELF":         3,
+		"REFUSAL_CAUSE_FORBIDDEN":    4,
 	}
 )
 
@@ -134,6 +138,7 @@ type AttachRequest struct {
 	//	*AttachRequest_Events
 	//	*AttachRequest_State
 	//	*AttachRequest_SessionRequest
+	//	*AttachRequest_ConfigAnswer
 	Body          isAttachRequest_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -221,6 +226,15 @@ func (x *AttachRequest) GetSessionRequest() *SessionRequest {
 	return nil
 }
 
+func (x *AttachRequest) GetConfigAnswer() *ConfigAnswer {
+	if x != nil {
+		if x, ok := x.Body.(*AttachRequest_ConfigAnswer); ok {
+			return x.ConfigAnswer
+		}
+	}
+	return nil
+}
+
 type isAttachRequest_Body interface {
 	isAttachRequest_Body()
 }
@@ -245,6 +259,10 @@ type AttachRequest_SessionRequest struct {
 	SessionRequest *SessionRequest `protobuf:"bytes,5,opt,name=session_request,json=sessionRequest,proto3,oneof"`
 }
 
+type AttachRequest_ConfigAnswer struct {
+	ConfigAnswer *ConfigAnswer `protobuf:"bytes,6,opt,name=config_answer,json=configAnswer,proto3,oneof"`
+}
+
 func (*AttachRequest_Hello) isAttachRequest_Body() {}
 
 func (*AttachRequest_Heartbeat) isAttachRequest_Body() {}
@@ -254,6 +272,8 @@ func (*AttachRequest_Events) isAttachRequest_Body() {}
 func (*AttachRequest_State) isAttachRequest_Body() {}
 
 func (*AttachRequest_SessionRequest) isAttachRequest_Body() {}
+
+func (*AttachRequest_ConfigAnswer) isAttachRequest_Body() {}
 
 // AttachResponse is a message to an agent. A body of an unknown kind is ignored.
 type AttachResponse struct {
@@ -267,6 +287,7 @@ type AttachResponse struct {
 	//	*AttachResponse_Refusal
 	//	*AttachResponse_SessionEnd
 	//	*AttachResponse_Peer
+	//	*AttachResponse_ConfigStep
 	Body          isAttachResponse_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -372,6 +393,15 @@ func (x *AttachResponse) GetPeer() *Node {
 	return nil
 }
 
+func (x *AttachResponse) GetConfigStep() *ConfigStep {
+	if x != nil {
+		if x, ok := x.Body.(*AttachResponse_ConfigStep); ok {
+			return x.ConfigStep
+		}
+	}
+	return nil
+}
+
 type isAttachResponse_Body interface {
 	isAttachResponse_Body()
 }
@@ -405,6 +435,10 @@ type AttachResponse_Peer struct {
 	Peer *Node `protobuf:"bytes,7,opt,name=peer,proto3,oneof"`
 }
 
+type AttachResponse_ConfigStep struct {
+	ConfigStep *ConfigStep `protobuf:"bytes,8,opt,name=config_step,json=configStep,proto3,oneof"`
+}
+
 func (*AttachResponse_Welcome) isAttachResponse_Body() {}
 
 func (*AttachResponse_Heartbeat) isAttachResponse_Body() {}
@@ -419,6 +453,8 @@ func (*AttachResponse_SessionEnd) isAttachResponse_Body() {}
 
 func (*AttachResponse_Peer) isAttachResponse_Body() {}
 
+func (*AttachResponse_ConfigStep) isAttachResponse_Body() {}
+
 // Hello introduces an incarnation.
 type Hello struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -428,7 +464,9 @@ type Hello struct {
 	// Where the agent accepts links, as host:port, best first.
 	Addresses []string `protobuf:"bytes,4,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	// The highest epoch the node has seen, in any incarnation.
-	Floor         uint64 `protobuf:"varint,5,opt,name=floor,proto3" json:"floor,omitempty"`
+	Floor uint64 `protobuf:"varint,5,opt,name=floor,proto3" json:"floor,omitempty"`
+	// The agent offers links that are not encrypted.
+	Plaintext     bool `protobuf:"varint,6,opt,name=plaintext,proto3" json:"plaintext,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -498,6 +536,13 @@ func (x *Hello) GetFloor() uint64 {
 	return 0
 }
 
+func (x *Hello) GetPlaintext() bool {
+	if x != nil {
+		return x.Plaintext
+	}
+	return false
+}
+
 // Welcome admits an incarnation.
 type Welcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -505,6 +550,8 @@ type Welcome struct {
 	Node *Node `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// The last of the incarnation's events that is stored.
 	AckedSequence uint64 `protobuf:"varint,2,opt,name=acked_sequence,json=ackedSequence,proto3" json:"acked_sequence,omitempty"`
+	// The agent's part of the enabled configuration.
+	Config        *NodeConfig `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -551,6 +598,13 @@ func (x *Welcome) GetAckedSequence() uint64 {
 		return x.AckedSequence
 	}
 	return 0
+}
+
+func (x *Welcome) GetConfig() *NodeConfig {
+	if x != nil {
+		return x.Config
+	}
+	return nil
 }
 
 // Heartbeat shows that its sender runs. Each end sends two a second.
@@ -1565,18 +1619,149 @@ func (x *GroupMember) GetSegmentSize() int64 {
 	return 0
 }
 
+// ConfigStep is one phase of a change of the configuration. An agent may miss a
+// phase or get one twice, so each is whole. Nothing follows a stage that is
+// rolled back, as a stage changes nothing.
+type ConfigStep struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Identifies the change. Zero if the step needs no answer, as when a relay
+	// has a new address.
+	Change uint64 `protobuf:"varint,1,opt,name=change,proto3" json:"change,omitempty"`
+	// Stage, install or enable.
+	Phase ConfigPhase `protobuf:"varint,2,opt,name=phase,proto3,enum=weft.v1.ConfigPhase" json:"phase,omitempty"`
+	// To stage, what is proposed. To install, what both the old and the new
+	// configuration allow, under the old revision. To enable, the new one.
+	Config        *NodeConfig `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigStep) Reset() {
+	*x = ConfigStep{}
+	mi := &file_weft_v1_control_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigStep) ProtoMessage() {}
+
+func (x *ConfigStep) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_control_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigStep.ProtoReflect.Descriptor instead.
+func (*ConfigStep) Descriptor() ([]byte, []int) {
+	return file_weft_v1_control_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ConfigStep) GetChange() uint64 {
+	if x != nil {
+		return x.Change
+	}
+	return 0
+}
+
+func (x *ConfigStep) GetPhase() ConfigPhase {
+	if x != nil {
+		return x.Phase
+	}
+	return ConfigPhase_CONFIG_PHASE_UNSPECIFIED
+}
+
+func (x *ConfigStep) GetConfig() *NodeConfig {
+	if x != nil {
+		return x.Config
+	}
+	return nil
+}
+
+// ConfigAnswer says that the agent has done a step.
+type ConfigAnswer struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Change uint64                 `protobuf:"varint,1,opt,name=change,proto3" json:"change,omitempty"`
+	Phase  ConfigPhase            `protobuf:"varint,2,opt,name=phase,proto3,enum=weft.v1.ConfigPhase" json:"phase,omitempty"`
+	// Why it could not, and the remedy. In a stage, this is a veto.
+	Refusal       string `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigAnswer) Reset() {
+	*x = ConfigAnswer{}
+	mi := &file_weft_v1_control_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigAnswer) ProtoMessage() {}
+
+func (x *ConfigAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_control_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigAnswer.ProtoReflect.Descriptor instead.
+func (*ConfigAnswer) Descriptor() ([]byte, []int) {
+	return file_weft_v1_control_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ConfigAnswer) GetChange() uint64 {
+	if x != nil {
+		return x.Change
+	}
+	return 0
+}
+
+func (x *ConfigAnswer) GetPhase() ConfigPhase {
+	if x != nil {
+		return x.Phase
+	}
+	return ConfigPhase_CONFIG_PHASE_UNSPECIFIED
+}
+
+func (x *ConfigAnswer) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
 var File_weft_v1_control_proto protoreflect.FileDescriptor
 
 const file_weft_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x15weft/v1/control.proto\x12\aweft.v1\x1a\x1bbuf/validate/validate.proto\x1a\x13weft/v1/types.proto\"\x93\x02\n" +
+	"\x15weft/v1/control.proto\x12\aweft.v1\x1a\x1bbuf/validate/validate.proto\x1a\x14weft/v1/config.proto\x1a\x13weft/v1/types.proto\"\xd1\x02\n" +
 	"\rAttachRequest\x12&\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0e.weft.v1.HelloH\x00R\x05hello\x122\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x12.weft.v1.HeartbeatH\x00R\theartbeat\x12-\n" +
 	"\x06events\x18\x03 \x01(\v2\x13.weft.v1.EventBatchH\x00R\x06events\x12+\n" +
 	"\x05state\x18\x04 \x01(\v2\x13.weft.v1.StateChunkH\x00R\x05state\x12B\n" +
-	"\x0fsession_request\x18\x05 \x01(\v2\x17.weft.v1.SessionRequestH\x00R\x0esessionRequestB\x06\n" +
-	"\x04body\"\xe2\x02\n" +
+	"\x0fsession_request\x18\x05 \x01(\v2\x17.weft.v1.SessionRequestH\x00R\x0esessionRequest\x12<\n" +
+	"\rconfig_answer\x18\x06 \x01(\v2\x15.weft.v1.ConfigAnswerH\x00R\fconfigAnswerB\x06\n" +
+	"\x04body\"\x9a\x03\n" +
 	"\x0eAttachResponse\x12,\n" +
 	"\awelcome\x18\x01 \x01(\v2\x10.weft.v1.WelcomeH\x00R\awelcome\x122\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x12.weft.v1.HeartbeatH\x00R\theartbeat\x12%\n" +
@@ -1585,20 +1770,24 @@ const file_weft_v1_control_proto_rawDesc = "" +
 	"\arefusal\x18\x05 \x01(\v2\x17.weft.v1.SessionRefusalH\x00R\arefusal\x126\n" +
 	"\vsession_end\x18\x06 \x01(\v2\x13.weft.v1.SessionEndH\x00R\n" +
 	"sessionEnd\x12#\n" +
-	"\x04peer\x18\a \x01(\v2\r.weft.v1.NodeH\x00R\x04peerB\x06\n" +
-	"\x04body\"\xc8\x02\n" +
+	"\x04peer\x18\a \x01(\v2\r.weft.v1.NodeH\x00R\x04peer\x126\n" +
+	"\vconfig_step\x18\b \x01(\v2\x13.weft.v1.ConfigStepH\x00R\n" +
+	"configStepB\x06\n" +
+	"\x04body\"\xe6\x02\n" +
 	"\x05Hello\x121\n" +
 	"\aversion\x18\x01 \x01(\x0e2\x17.weft.v1.ControlVersionR\aversion\x12)\n" +
 	"\vincarnation\x18\x02 \x01(\x04B\a\xbaH\x042\x02 \x00R\vincarnation\x12M\n" +
 	"\x06labels\x18\x03 \x03(\v2\x1a.weft.v1.Hello.LabelsEntryB\x19\xbaH\x16\x9a\x01\x13\x10\x80\x01\"\ar\x05 \x01(\xbd\x02*\x05r\x03(\xfd\x01R\x06labels\x12/\n" +
 	"\taddresses\x18\x04 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10 \"\ar\x05 \x01(\xac\x02R\taddresses\x12&\n" +
-	"\x05floor\x18\x05 \x01(\x04B\x10\xbaH\r2\v\x10\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01R\x05floor\x1a9\n" +
+	"\x05floor\x18\x05 \x01(\x04B\x10\xbaH\r2\v\x10\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01R\x05floor\x12\x1c\n" +
+	"\tplaintext\x18\x06 \x01(\bR\tplaintext\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"S\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x01\n" +
 	"\aWelcome\x12!\n" +
 	"\x04node\x18\x01 \x01(\v2\r.weft.v1.NodeR\x04node\x12%\n" +
-	"\x0eacked_sequence\x18\x02 \x01(\x04R\rackedSequence\"\v\n" +
+	"\x0eacked_sequence\x18\x02 \x01(\x04R\rackedSequence\x12+\n" +
+	"\x06config\x18\x03 \x01(\v2\x13.weft.v1.NodeConfigR\x06config\"\v\n" +
 	"\tHeartbeat\"C\n" +
 	"\n" +
 	"EventBatch\x125\n" +
@@ -1670,15 +1859,25 @@ const file_weft_v1_control_proto_rawDesc = "" +
 	"\abarrier\x18\x02 \x01(\tB&\xbaH#r!(\xfd\x012\x1c^[A-Za-z0-9][A-Za-z0-9._-]*$R\abarrier\x12E\n" +
 	"\bendpoint\x18\x03 \x01(\tB)\xbaH&r$(\xfd\x012\x1f^([A-Za-z0-9][A-Za-z0-9._-]*)?$R\bendpoint\x12C\n" +
 	"\asegment\x18\x04 \x01(\tB)\xbaH&r$(\xfd\x012\x1f^([A-Za-z0-9][A-Za-z0-9._-]*)?$R\asegment\x12*\n" +
-	"\fsegment_size\x18\x05 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\vsegmentSize*H\n" +
+	"\fsegment_size\x18\x05 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\vsegmentSize\"}\n" +
+	"\n" +
+	"ConfigStep\x12\x16\n" +
+	"\x06change\x18\x01 \x01(\x04R\x06change\x12*\n" +
+	"\x05phase\x18\x02 \x01(\x0e2\x14.weft.v1.ConfigPhaseR\x05phase\x12+\n" +
+	"\x06config\x18\x03 \x01(\v2\x13.weft.v1.NodeConfigR\x06config\"v\n" +
+	"\fConfigAnswer\x12\x16\n" +
+	"\x06change\x18\x01 \x01(\x04R\x06change\x12*\n" +
+	"\x05phase\x18\x02 \x01(\x0e2\x14.weft.v1.ConfigPhaseR\x05phase\x12\"\n" +
+	"\arefusal\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\arefusal*H\n" +
 	"\x0eControlVersion\x12\x1f\n" +
 	"\x1bCONTROL_VERSION_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11CONTROL_VERSION_1\x10\x01*\x82\x01\n" +
+	"\x11CONTROL_VERSION_1\x10\x01*\x9f\x01\n" +
 	"\fRefusalCause\x12\x1d\n" +
 	"\x19REFUSAL_CAUSE_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aREFUSAL_CAUSE_UNKNOWN_NODE\x10\x01\x12\x1b\n" +
 	"\x17REFUSAL_CAUSE_NODE_DOWN\x10\x02\x12\x16\n" +
-	"\x12REFUSAL_CAUSE_SELF\x10\x032\xef\x02\n" +
+	"\x12REFUSAL_CAUSE_SELF\x10\x03\x12\x1b\n" +
+	"\x17REFUSAL_CAUSE_FORBIDDEN\x10\x042\xef\x02\n" +
 	"\x0eControlService\x12=\n" +
 	"\x06Attach\x12\x16.weft.v1.AttachRequest\x1a\x17.weft.v1.AttachResponse(\x010\x01\x12E\n" +
 	"\n" +
@@ -1701,7 +1900,7 @@ func file_weft_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_weft_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weft_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_weft_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_weft_v1_control_proto_goTypes = []any{
 	(ControlVersion)(0),         // 0: weft.v1.ControlVersion
 	(RefusalCause)(0),           // 1: weft.v1.RefusalCause
@@ -1727,13 +1926,17 @@ var file_weft_v1_control_proto_goTypes = []any{
 	(*JoinGroupRequest)(nil),    // 21: weft.v1.JoinGroupRequest
 	(*JoinGroupResponse)(nil),   // 22: weft.v1.JoinGroupResponse
 	(*GroupMember)(nil),         // 23: weft.v1.GroupMember
-	nil,                         // 24: weft.v1.Hello.LabelsEntry
-	nil,                         // 25: weft.v1.SelectNodesRequest.LabelsEntry
-	(*Node)(nil),                // 26: weft.v1.Node
-	(*Event)(nil),               // 27: weft.v1.Event
-	(*Entry)(nil),               // 28: weft.v1.Entry
-	(*SessionReport)(nil),       // 29: weft.v1.SessionReport
-	(EntryKind)(0),              // 30: weft.v1.EntryKind
+	(*ConfigStep)(nil),          // 24: weft.v1.ConfigStep
+	(*ConfigAnswer)(nil),        // 25: weft.v1.ConfigAnswer
+	nil,                         // 26: weft.v1.Hello.LabelsEntry
+	nil,                         // 27: weft.v1.SelectNodesRequest.LabelsEntry
+	(*Node)(nil),                // 28: weft.v1.Node
+	(*NodeConfig)(nil),          // 29: weft.v1.NodeConfig
+	(*Event)(nil),               // 30: weft.v1.Event
+	(*Entry)(nil),               // 31: weft.v1.Entry
+	(*SessionReport)(nil),       // 32: weft.v1.SessionReport
+	(EntryKind)(0),              // 33: weft.v1.EntryKind
+	(ConfigPhase)(0),            // 34: weft.v1.ConfigPhase
 }
 var file_weft_v1_control_proto_depIdxs = []int32{
 	4,  // 0: weft.v1.AttachRequest.hello:type_name -> weft.v1.Hello
@@ -1741,42 +1944,48 @@ var file_weft_v1_control_proto_depIdxs = []int32{
 	7,  // 2: weft.v1.AttachRequest.events:type_name -> weft.v1.EventBatch
 	9,  // 3: weft.v1.AttachRequest.state:type_name -> weft.v1.StateChunk
 	10, // 4: weft.v1.AttachRequest.session_request:type_name -> weft.v1.SessionRequest
-	5,  // 5: weft.v1.AttachResponse.welcome:type_name -> weft.v1.Welcome
-	6,  // 6: weft.v1.AttachResponse.heartbeat:type_name -> weft.v1.Heartbeat
-	8,  // 7: weft.v1.AttachResponse.ack:type_name -> weft.v1.EventAck
-	11, // 8: weft.v1.AttachResponse.grant:type_name -> weft.v1.SessionGrant
-	12, // 9: weft.v1.AttachResponse.refusal:type_name -> weft.v1.SessionRefusal
-	13, // 10: weft.v1.AttachResponse.session_end:type_name -> weft.v1.SessionEnd
-	26, // 11: weft.v1.AttachResponse.peer:type_name -> weft.v1.Node
-	0,  // 12: weft.v1.Hello.version:type_name -> weft.v1.ControlVersion
-	24, // 13: weft.v1.Hello.labels:type_name -> weft.v1.Hello.LabelsEntry
-	26, // 14: weft.v1.Welcome.node:type_name -> weft.v1.Node
-	27, // 15: weft.v1.EventBatch.events:type_name -> weft.v1.Event
-	28, // 16: weft.v1.StateChunk.entries:type_name -> weft.v1.Entry
-	29, // 17: weft.v1.StateChunk.sessions:type_name -> weft.v1.SessionReport
-	26, // 18: weft.v1.SessionGrant.peer:type_name -> weft.v1.Node
-	1,  // 19: weft.v1.SessionRefusal.cause:type_name -> weft.v1.RefusalCause
-	26, // 20: weft.v1.LookupNodeResponse.node:type_name -> weft.v1.Node
-	30, // 21: weft.v1.LookupNameRequest.kind:type_name -> weft.v1.EntryKind
-	25, // 22: weft.v1.SelectNodesRequest.labels:type_name -> weft.v1.SelectNodesRequest.LabelsEntry
-	20, // 23: weft.v1.SelectNodesResponse.nodes:type_name -> weft.v1.SelectedNode
-	23, // 24: weft.v1.JoinGroupRequest.member:type_name -> weft.v1.GroupMember
-	23, // 25: weft.v1.JoinGroupResponse.members:type_name -> weft.v1.GroupMember
-	2,  // 26: weft.v1.ControlService.Attach:input_type -> weft.v1.AttachRequest
-	14, // 27: weft.v1.ControlService.LookupNode:input_type -> weft.v1.LookupNodeRequest
-	16, // 28: weft.v1.ControlService.LookupName:input_type -> weft.v1.LookupNameRequest
-	18, // 29: weft.v1.ControlService.SelectNodes:input_type -> weft.v1.SelectNodesRequest
-	21, // 30: weft.v1.ControlService.JoinGroup:input_type -> weft.v1.JoinGroupRequest
-	3,  // 31: weft.v1.ControlService.Attach:output_type -> weft.v1.AttachResponse
-	15, // 32: weft.v1.ControlService.LookupNode:output_type -> weft.v1.LookupNodeResponse
-	17, // 33: weft.v1.ControlService.LookupName:output_type -> weft.v1.LookupNameResponse
-	19, // 34: weft.v1.ControlService.SelectNodes:output_type -> weft.v1.SelectNodesResponse
-	22, // 35: weft.v1.ControlService.JoinGroup:output_type -> weft.v1.JoinGroupResponse
-	31, // [31:36] is the sub-list for method output_type
-	26, // [26:31] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	25, // 5: weft.v1.AttachRequest.config_answer:type_name -> weft.v1.ConfigAnswer
+	5,  // 6: weft.v1.AttachResponse.welcome:type_name -> weft.v1.Welcome
+	6,  // 7: weft.v1.AttachResponse.heartbeat:type_name -> weft.v1.Heartbeat
+	8,  // 8: weft.v1.AttachResponse.ack:type_name -> weft.v1.EventAck
+	11, // 9: weft.v1.AttachResponse.grant:type_name -> weft.v1.SessionGrant
+	12, // 10: weft.v1.AttachResponse.refusal:type_name -> weft.v1.SessionRefusal
+	13, // 11: weft.v1.AttachResponse.session_end:type_name -> weft.v1.SessionEnd
+	28, // 12: weft.v1.AttachResponse.peer:type_name -> weft.v1.Node
+	24, // 13: weft.v1.AttachResponse.config_step:type_name -> weft.v1.ConfigStep
+	0,  // 14: weft.v1.Hello.version:type_name -> weft.v1.ControlVersion
+	26, // 15: weft.v1.Hello.labels:type_name -> weft.v1.Hello.LabelsEntry
+	28, // 16: weft.v1.Welcome.node:type_name -> weft.v1.Node
+	29, // 17: weft.v1.Welcome.config:type_name -> weft.v1.NodeConfig
+	30, // 18: weft.v1.EventBatch.events:type_name -> weft.v1.Event
+	31, // 19: weft.v1.StateChunk.entries:type_name -> weft.v1.Entry
+	32, // 20: weft.v1.StateChunk.sessions:type_name -> weft.v1.SessionReport
+	28, // 21: weft.v1.SessionGrant.peer:type_name -> weft.v1.Node
+	1,  // 22: weft.v1.SessionRefusal.cause:type_name -> weft.v1.RefusalCause
+	28, // 23: weft.v1.LookupNodeResponse.node:type_name -> weft.v1.Node
+	33, // 24: weft.v1.LookupNameRequest.kind:type_name -> weft.v1.EntryKind
+	27, // 25: weft.v1.SelectNodesRequest.labels:type_name -> weft.v1.SelectNodesRequest.LabelsEntry
+	20, // 26: weft.v1.SelectNodesResponse.nodes:type_name -> weft.v1.SelectedNode
+	23, // 27: weft.v1.JoinGroupRequest.member:type_name -> weft.v1.GroupMember
+	23, // 28: weft.v1.JoinGroupResponse.members:type_name -> weft.v1.GroupMember
+	34, // 29: weft.v1.ConfigStep.phase:type_name -> weft.v1.ConfigPhase
+	29, // 30: weft.v1.ConfigStep.config:type_name -> weft.v1.NodeConfig
+	34, // 31: weft.v1.ConfigAnswer.phase:type_name -> weft.v1.ConfigPhase
+	2,  // 32: weft.v1.ControlService.Attach:input_type -> weft.v1.AttachRequest
+	14, // 33: weft.v1.ControlService.LookupNode:input_type -> weft.v1.LookupNodeRequest
+	16, // 34: weft.v1.ControlService.LookupName:input_type -> weft.v1.LookupNameRequest
+	18, // 35: weft.v1.ControlService.SelectNodes:input_type -> weft.v1.SelectNodesRequest
+	21, // 36: weft.v1.ControlService.JoinGroup:input_type -> weft.v1.JoinGroupRequest
+	3,  // 37: weft.v1.ControlService.Attach:output_type -> weft.v1.AttachResponse
+	15, // 38: weft.v1.ControlService.LookupNode:output_type -> weft.v1.LookupNodeResponse
+	17, // 39: weft.v1.ControlService.LookupName:output_type -> weft.v1.LookupNameResponse
+	19, // 40: weft.v1.ControlService.SelectNodes:output_type -> weft.v1.SelectNodesResponse
+	22, // 41: weft.v1.ControlService.JoinGroup:output_type -> weft.v1.JoinGroupResponse
+	37, // [37:42] is the sub-list for method output_type
+	32, // [32:37] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_weft_v1_control_proto_init() }
@@ -1784,6 +1993,7 @@ func file_weft_v1_control_proto_init() {
 	if File_weft_v1_control_proto != nil {
 		return
 	}
+	file_weft_v1_config_proto_init()
 	file_weft_v1_types_proto_init()
 	file_weft_v1_control_proto_msgTypes[0].OneofWrappers = []any{
 		(*AttachRequest_Hello)(nil),
@@ -1791,6 +2001,7 @@ func file_weft_v1_control_proto_init() {
 		(*AttachRequest_Events)(nil),
 		(*AttachRequest_State)(nil),
 		(*AttachRequest_SessionRequest)(nil),
+		(*AttachRequest_ConfigAnswer)(nil),
 	}
 	file_weft_v1_control_proto_msgTypes[1].OneofWrappers = []any{
 		(*AttachResponse_Welcome)(nil),
@@ -1800,6 +2011,7 @@ func file_weft_v1_control_proto_init() {
 		(*AttachResponse_Refusal)(nil),
 		(*AttachResponse_SessionEnd)(nil),
 		(*AttachResponse_Peer)(nil),
+		(*AttachResponse_ConfigStep)(nil),
 	}
 	file_weft_v1_control_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
@@ -1808,7 +2020,7 @@ func file_weft_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_control_proto_rawDesc), len(file_weft_v1_control_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

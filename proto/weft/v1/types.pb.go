@@ -31,6 +31,8 @@ const (
 	NodeState_NODE_STATE_UP          NodeState = 1
 	// Neither a controller nor a peer hears from it.
 	NodeState_NODE_STATE_DOWN NodeState = 2
+	// An operator has shut it out for now.
+	NodeState_NODE_STATE_DISABLED NodeState = 3
 )
 
 // Enum value maps for NodeState.
@@ -39,11 +41,13 @@ var (
 		0: "NODE_STATE_UNSPECIFIED",
 		1: "NODE_STATE_UP",
 		2: "NODE_STATE_DOWN",
+		3: "NODE_STATE_DISABLED",
 	}
 	NodeState_value = map[string]int32{
 		"NODE_STATE_UNSPECIFIED": 0,
 		"NODE_STATE_UP":          1,
 		"NODE_STATE_DOWN":        2,
+		"NODE_STATE_DISABLED":    3,
 	}
 )
 
@@ -72,6 +76,60 @@ func (x NodeState) Number() protoreflect.EnumNumber {
 // Deprecated: Use NodeState.Descriptor instead.
 func (NodeState) EnumDescriptor() ([]byte, []int) {
 	return file_weft_v1_types_proto_rawDescGZIP(), []int{0}
+}
+
+// RouteKind is a kind of path.
+type RouteKind int32
+
+const (
+	// The session is between two links.
+	RouteKind_ROUTE_KIND_UNSPECIFIED RouteKind = 0
+	RouteKind_ROUTE_KIND_TCP         RouteKind = 1
+	RouteKind_ROUTE_KIND_RELAY       RouteKind = 2
+	RouteKind_ROUTE_KIND_RDMA        RouteKind = 3
+)
+
+// Enum value maps for RouteKind.
+var (
+	RouteKind_name = map[int32]string{
+		0: "ROUTE_KIND_UNSPECIFIED",
+		1: "ROUTE_KIND_TCP",
+		2: "ROUTE_KIND_RELAY",
+		3: "ROUTE_KIND_RDMA",
+	}
+	RouteKind_value = map[string]int32{
+		"ROUTE_KIND_UNSPECIFIED": 0,
+		"ROUTE_KIND_TCP":         1,
+		"ROUTE_KIND_RELAY":       2,
+		"ROUTE_KIND_RDMA":        3,
+	}
+)
+
+func (x RouteKind) Enum() *RouteKind {
+	p := new(RouteKind)
+	*p = x
+	return p
+}
+
+func (x RouteKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RouteKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_weft_v1_types_proto_enumTypes[1].Descriptor()
+}
+
+func (RouteKind) Type() protoreflect.EnumType {
+	return &file_weft_v1_types_proto_enumTypes[1]
+}
+
+func (x RouteKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RouteKind.Descriptor instead.
+func (RouteKind) EnumDescriptor() ([]byte, []int) {
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{1}
 }
 
 // SessionState is how far a session has come.
@@ -117,11 +175,11 @@ func (x SessionState) String() string {
 }
 
 func (SessionState) Descriptor() protoreflect.EnumDescriptor {
-	return file_weft_v1_types_proto_enumTypes[1].Descriptor()
+	return file_weft_v1_types_proto_enumTypes[2].Descriptor()
 }
 
 func (SessionState) Type() protoreflect.EnumType {
-	return &file_weft_v1_types_proto_enumTypes[1]
+	return &file_weft_v1_types_proto_enumTypes[2]
 }
 
 func (x SessionState) Number() protoreflect.EnumNumber {
@@ -130,7 +188,7 @@ func (x SessionState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SessionState.Descriptor instead.
 func (SessionState) EnumDescriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{1}
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{2}
 }
 
 // EntryKind is what a name in the directory stands for.
@@ -167,11 +225,11 @@ func (x EntryKind) String() string {
 }
 
 func (EntryKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_weft_v1_types_proto_enumTypes[2].Descriptor()
+	return file_weft_v1_types_proto_enumTypes[3].Descriptor()
 }
 
 func (EntryKind) Type() protoreflect.EnumType {
-	return &file_weft_v1_types_proto_enumTypes[2]
+	return &file_weft_v1_types_proto_enumTypes[3]
 }
 
 func (x EntryKind) Number() protoreflect.EnumNumber {
@@ -180,7 +238,7 @@ func (x EntryKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EntryKind.Descriptor instead.
 func (EntryKind) EnumDescriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{2}
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{3}
 }
 
 // EventType says what happened, and so which fields of an Event are set.
@@ -206,21 +264,35 @@ const (
 	EventType_EVENT_TYPE_NODE_DOWN EventType = 8
 	// Stands for events of the node that were not kept. Sets lost.
 	EventType_EVENT_TYPE_GAP EventType = 9
+	// Somebody changed something, or was refused. Sets actor, action, target,
+	// outcome and perhaps reason.
+	EventType_EVENT_TYPE_AUDIT EventType = 10
+	// From the controller only: a configuration was enabled. Sets revision, actor
+	// and action.
+	EventType_EVENT_TYPE_CONFIG EventType = 11
+	// An agent noticed a change. Sets action (what changed), target and reason.
+	EventType_EVENT_TYPE_TRAP EventType = 12
+	// A session moved. Sets session, with its route.
+	EventType_EVENT_TYPE_ROUTE EventType = 13
 )
 
 // Enum value maps for EventType.
 var (
 	EventType_name = map[int32]string{
-		0: "EVENT_TYPE_UNSPECIFIED",
-		1: "EVENT_TYPE_PUBLISH",
-		2: "EVENT_TYPE_UNPUBLISH",
-		3: "EVENT_TYPE_CONNECT",
-		4: "EVENT_TYPE_DISCONNECT",
-		5: "EVENT_TYPE_SESSION_UP",
-		6: "EVENT_TYPE_SESSION_DOWN",
-		7: "EVENT_TYPE_NODE_UP",
-		8: "EVENT_TYPE_NODE_DOWN",
-		9: "EVENT_TYPE_GAP",
+		0:  "EVENT_TYPE_UNSPECIFIED",
+		1:  "EVENT_TYPE_PUBLISH",
+		2:  "EVENT_TYPE_UNPUBLISH",
+		3:  "EVENT_TYPE_CONNECT",
+		4:  "EVENT_TYPE_DISCONNECT",
+		5:  "EVENT_TYPE_SESSION_UP",
+		6:  "EVENT_TYPE_SESSION_DOWN",
+		7:  "EVENT_TYPE_NODE_UP",
+		8:  "EVENT_TYPE_NODE_DOWN",
+		9:  "EVENT_TYPE_GAP",
+		10: "EVENT_TYPE_AUDIT",
+		11: "EVENT_TYPE_CONFIG",
+		12: "EVENT_TYPE_TRAP",
+		13: "EVENT_TYPE_ROUTE",
 	}
 	EventType_value = map[string]int32{
 		"EVENT_TYPE_UNSPECIFIED":  0,
@@ -233,6 +305,10 @@ var (
 		"EVENT_TYPE_NODE_UP":      7,
 		"EVENT_TYPE_NODE_DOWN":    8,
 		"EVENT_TYPE_GAP":          9,
+		"EVENT_TYPE_AUDIT":        10,
+		"EVENT_TYPE_CONFIG":       11,
+		"EVENT_TYPE_TRAP":         12,
+		"EVENT_TYPE_ROUTE":        13,
 	}
 )
 
@@ -247,11 +323,11 @@ func (x EventType) String() string {
 }
 
 func (EventType) Descriptor() protoreflect.EnumDescriptor {
-	return file_weft_v1_types_proto_enumTypes[3].Descriptor()
+	return file_weft_v1_types_proto_enumTypes[4].Descriptor()
 }
 
 func (EventType) Type() protoreflect.EnumType {
-	return &file_weft_v1_types_proto_enumTypes[3]
+	return &file_weft_v1_types_proto_enumTypes[4]
 }
 
 func (x EventType) Number() protoreflect.EnumNumber {
@@ -260,7 +336,60 @@ func (x EventType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EventType.Descriptor instead.
 func (EventType) EnumDescriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{3}
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{4}
+}
+
+// Outcome is how an audited action ended.
+type Outcome int32
+
+const (
+	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
+	Outcome_OUTCOME_DONE        Outcome = 1
+	Outcome_OUTCOME_REFUSED     Outcome = 2
+	Outcome_OUTCOME_FAILED      Outcome = 3
+)
+
+// Enum value maps for Outcome.
+var (
+	Outcome_name = map[int32]string{
+		0: "OUTCOME_UNSPECIFIED",
+		1: "OUTCOME_DONE",
+		2: "OUTCOME_REFUSED",
+		3: "OUTCOME_FAILED",
+	}
+	Outcome_value = map[string]int32{
+		"OUTCOME_UNSPECIFIED": 0,
+		"OUTCOME_DONE":        1,
+		"OUTCOME_REFUSED":     2,
+		"OUTCOME_FAILED":      3,
+	}
+)
+
+func (x Outcome) Enum() *Outcome {
+	p := new(Outcome)
+	*p = x
+	return p
+}
+
+func (x Outcome) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Outcome) Descriptor() protoreflect.EnumDescriptor {
+	return file_weft_v1_types_proto_enumTypes[5].Descriptor()
+}
+
+func (Outcome) Type() protoreflect.EnumType {
+	return &file_weft_v1_types_proto_enumTypes[5]
+}
+
+func (x Outcome) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Outcome.Descriptor instead.
+func (Outcome) EnumDescriptor() ([]byte, []int) {
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{5}
 }
 
 // Node is a member of the fabric: one host's agent.
@@ -383,7 +512,9 @@ type Session struct {
 	// When it was granted, came up or ended, whichever was last.
 	Since *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
 	// Why it ended.
-	Reason        string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	// As last reported by either agent. Unset unless the session is live.
+	Route         *Route `protobuf:"bytes,9,opt,name=route,proto3" json:"route,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -474,6 +605,76 @@ func (x *Session) GetReason() string {
 	return ""
 }
 
+func (x *Session) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+// Route is the path that carries a session.
+type Route struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  RouteKind              `protobuf:"varint,1,opt,name=kind,proto3,enum=weft.v1.RouteKind" json:"kind,omitempty"`
+	// The node that forwards, if the kind is a relay.
+	Via string `protobuf:"bytes,2,opt,name=via,proto3" json:"via,omitempty"`
+	// The host:port at the far end of the first hop.
+	Address       string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Route) Reset() {
+	*x = Route{}
+	mi := &file_weft_v1_types_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Route) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Route) ProtoMessage() {}
+
+func (x *Route) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_types_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Route.ProtoReflect.Descriptor instead.
+func (*Route) Descriptor() ([]byte, []int) {
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Route) GetKind() RouteKind {
+	if x != nil {
+		return x.Kind
+	}
+	return RouteKind_ROUTE_KIND_UNSPECIFIED
+}
+
+func (x *Route) GetVia() string {
+	if x != nil {
+		return x.Via
+	}
+	return ""
+}
+
+func (x *Route) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 // Entry is a published segment or endpoint. The directory may lag: the owning
 // agent decides every connect.
 type Entry struct {
@@ -500,7 +701,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_weft_v1_types_proto_msgTypes[2]
+	mi := &file_weft_v1_types_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -512,7 +713,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_types_proto_msgTypes[2]
+	mi := &file_weft_v1_types_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -525,7 +726,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{2}
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Entry) GetNode() string {
@@ -612,7 +813,7 @@ type Principal struct {
 
 func (x *Principal) Reset() {
 	*x = Principal{}
-	mi := &file_weft_v1_types_proto_msgTypes[3]
+	mi := &file_weft_v1_types_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +825,7 @@ func (x *Principal) String() string {
 func (*Principal) ProtoMessage() {}
 
 func (x *Principal) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_types_proto_msgTypes[3]
+	mi := &file_weft_v1_types_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +838,7 @@ func (x *Principal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Principal.ProtoReflect.Descriptor instead.
 func (*Principal) Descriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{3}
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Principal) GetNode() string {
@@ -695,14 +896,25 @@ type Event struct {
 	Session *SessionReport `protobuf:"bytes,9,opt,name=session,proto3" json:"session,omitempty"`
 	Reason  string         `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
 	// How many events a gap stands for.
-	Lost          uint64 `protobuf:"varint,11,opt,name=lost,proto3" json:"lost,omitempty"`
+	Lost uint64 `protobuf:"varint,11,opt,name=lost,proto3" json:"lost,omitempty"`
+	// Who acted, such as "admin/alice".
+	Actor string `protobuf:"bytes,12,opt,name=actor,proto3" json:"actor,omitempty"`
+	// What was done or tried, such as "node.remove".
+	Action string `protobuf:"bytes,13,opt,name=action,proto3" json:"action,omitempty"`
+	// What it was done to.
+	Target  string  `protobuf:"bytes,14,opt,name=target,proto3" json:"target,omitempty"`
+	Outcome Outcome `protobuf:"varint,15,opt,name=outcome,proto3,enum=weft.v1.Outcome" json:"outcome,omitempty"`
+	// A revision of the configuration.
+	Revision uint64 `protobuf:"varint,16,opt,name=revision,proto3" json:"revision,omitempty"`
+	// How many repeats of the event were damped before this one.
+	Repeats       uint64 `protobuf:"varint,17,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_weft_v1_types_proto_msgTypes[4]
+	mi := &file_weft_v1_types_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -714,7 +926,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_types_proto_msgTypes[4]
+	mi := &file_weft_v1_types_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -727,7 +939,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{4}
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Event) GetCursor() string {
@@ -807,6 +1019,48 @@ func (x *Event) GetLost() uint64 {
 	return 0
 }
 
+func (x *Event) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *Event) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *Event) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *Event) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *Event) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Event) GetRepeats() uint64 {
+	if x != nil {
+		return x.Repeats
+	}
+	return 0
+}
+
 // SessionReport is a session as one of its agents sees it.
 type SessionReport struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
@@ -816,14 +1070,15 @@ type SessionReport struct {
 	// The highest epoch the agent has seen. The pair's next is above it.
 	Floor uint64 `protobuf:"varint,4,opt,name=floor,proto3" json:"floor,omitempty"`
 	// In a full state: the session has had no link yet.
-	Establishing  bool `protobuf:"varint,5,opt,name=establishing,proto3" json:"establishing,omitempty"`
+	Establishing  bool   `protobuf:"varint,5,opt,name=establishing,proto3" json:"establishing,omitempty"`
+	Route         *Route `protobuf:"bytes,6,opt,name=route,proto3" json:"route,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SessionReport) Reset() {
 	*x = SessionReport{}
-	mi := &file_weft_v1_types_proto_msgTypes[5]
+	mi := &file_weft_v1_types_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +1090,7 @@ func (x *SessionReport) String() string {
 func (*SessionReport) ProtoMessage() {}
 
 func (x *SessionReport) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_types_proto_msgTypes[5]
+	mi := &file_weft_v1_types_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +1103,7 @@ func (x *SessionReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionReport.ProtoReflect.Descriptor instead.
 func (*SessionReport) Descriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{5}
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SessionReport) GetPeer() string {
@@ -886,6 +1141,13 @@ func (x *SessionReport) GetEstablishing() bool {
 	return false
 }
 
+func (x *SessionReport) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
 var File_weft_v1_types_proto protoreflect.FileDescriptor
 
 const file_weft_v1_types_proto_rawDesc = "" +
@@ -902,7 +1164,7 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\tconnected\x18\b \x01(\bR\tconnected\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8e\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb4\x02\n" +
 	"\aSession\x12\x15\n" +
 	"\x06node_a\x18\x01 \x01(\tR\x05nodeA\x12\x15\n" +
 	"\x06node_b\x18\x02 \x01(\tR\x05nodeB\x12#\n" +
@@ -911,7 +1173,12 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\x12+\n" +
 	"\x05state\x18\x06 \x01(\x0e2\x15.weft.v1.SessionStateR\x05state\x120\n" +
 	"\x05since\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
-	"\x06reason\x18\b \x01(\tR\x06reason\"\x81\x03\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\x12$\n" +
+	"\x05route\x18\t \x01(\v2\x0e.weft.v1.RouteR\x05route\"o\n" +
+	"\x05Route\x12&\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x12.weft.v1.RouteKindR\x04kind\x12\x1a\n" +
+	"\x03via\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xfd\x01R\x03via\x12\"\n" +
+	"\aaddress\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\xac\x02R\aaddress\"\x81\x03\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x122\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.weft.v1.EntryKindB\n" +
@@ -930,7 +1197,7 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x10\n" +
 	"\x03gid\x18\x03 \x01(\rR\x03gid\x12\x1c\n" +
 	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12'\n" +
-	"\x0fservice_account\x18\x05 \x01(\tR\x0eserviceAccount\"\x85\x03\n" +
+	"\x0fservice_account\x18\x05 \x01(\tR\x0eserviceAccount\"\xad\x04\n" +
 	"\x05Event\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x122\n" +
@@ -944,17 +1211,30 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\asession\x18\t \x01(\v2\x16.weft.v1.SessionReportR\asession\x12\x16\n" +
 	"\x06reason\x18\n" +
 	" \x01(\tR\x06reason\x12\x12\n" +
-	"\x04lost\x18\v \x01(\x04R\x04lost\"\xea\x01\n" +
+	"\x04lost\x18\v \x01(\x04R\x04lost\x12\x14\n" +
+	"\x05actor\x18\f \x01(\tR\x05actor\x12\x16\n" +
+	"\x06action\x18\r \x01(\tR\x06action\x12\x16\n" +
+	"\x06target\x18\x0e \x01(\tR\x06target\x12*\n" +
+	"\aoutcome\x18\x0f \x01(\x0e2\x10.weft.v1.OutcomeR\aoutcome\x12\x1a\n" +
+	"\brevision\x18\x10 \x01(\x04R\brevision\x12\x18\n" +
+	"\arepeats\x18\x11 \x01(\x04R\arepeats\"\x90\x02\n" +
 	"\rSessionReport\x12:\n" +
 	"\x04peer\x18\x01 \x01(\tB&\xbaH#r!(\xfd\x012\x1c^[A-Za-z0-9][A-Za-z0-9._-]*$R\x04peer\x12)\n" +
 	"\x10peer_incarnation\x18\x02 \x01(\x04R\x0fpeerIncarnation\x12&\n" +
 	"\x05epoch\x18\x03 \x01(\x04B\x10\xbaH\r2\v\x10\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01R\x05epoch\x12&\n" +
 	"\x05floor\x18\x04 \x01(\x04B\x10\xbaH\r2\v\x10\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01R\x05floor\x12\"\n" +
-	"\festablishing\x18\x05 \x01(\bR\festablishing*O\n" +
+	"\festablishing\x18\x05 \x01(\bR\festablishing\x12$\n" +
+	"\x05route\x18\x06 \x01(\v2\x0e.weft.v1.RouteR\x05route*h\n" +
 	"\tNodeState\x12\x1a\n" +
 	"\x16NODE_STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rNODE_STATE_UP\x10\x01\x12\x13\n" +
-	"\x0fNODE_STATE_DOWN\x10\x02*\x9a\x01\n" +
+	"\x0fNODE_STATE_DOWN\x10\x02\x12\x17\n" +
+	"\x13NODE_STATE_DISABLED\x10\x03*f\n" +
+	"\tRouteKind\x12\x1a\n" +
+	"\x16ROUTE_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eROUTE_KIND_TCP\x10\x01\x12\x14\n" +
+	"\x10ROUTE_KIND_RELAY\x10\x02\x12\x13\n" +
+	"\x0fROUTE_KIND_RDMA\x10\x03*\x9a\x01\n" +
 	"\fSessionState\x12\x1d\n" +
 	"\x19SESSION_STATE_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aSESSION_STATE_ESTABLISHING\x10\x01\x12\x14\n" +
@@ -964,7 +1244,7 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\tEntryKind\x12\x1a\n" +
 	"\x16ENTRY_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12ENTRY_KIND_SEGMENT\x10\x01\x12\x17\n" +
-	"\x13ENTRY_KIND_ENDPOINT\x10\x02*\x8a\x02\n" +
+	"\x13ENTRY_KIND_ENDPOINT\x10\x02*\xe2\x02\n" +
 	"\tEventType\x12\x1a\n" +
 	"\x16EVENT_TYPE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12EVENT_TYPE_PUBLISH\x10\x01\x12\x18\n" +
@@ -975,7 +1255,17 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x17EVENT_TYPE_SESSION_DOWN\x10\x06\x12\x16\n" +
 	"\x12EVENT_TYPE_NODE_UP\x10\a\x12\x18\n" +
 	"\x14EVENT_TYPE_NODE_DOWN\x10\b\x12\x12\n" +
-	"\x0eEVENT_TYPE_GAP\x10\tB1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
+	"\x0eEVENT_TYPE_GAP\x10\t\x12\x14\n" +
+	"\x10EVENT_TYPE_AUDIT\x10\n" +
+	"\x12\x15\n" +
+	"\x11EVENT_TYPE_CONFIG\x10\v\x12\x13\n" +
+	"\x0fEVENT_TYPE_TRAP\x10\f\x12\x14\n" +
+	"\x10EVENT_TYPE_ROUTE\x10\r*]\n" +
+	"\aOutcome\x12\x17\n" +
+	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fOUTCOME_DONE\x10\x01\x12\x13\n" +
+	"\x0fOUTCOME_REFUSED\x10\x02\x12\x12\n" +
+	"\x0eOUTCOME_FAILED\x10\x03B1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
 
 var (
 	file_weft_v1_types_proto_rawDescOnce sync.Once
@@ -989,40 +1279,47 @@ func file_weft_v1_types_proto_rawDescGZIP() []byte {
 	return file_weft_v1_types_proto_rawDescData
 }
 
-var file_weft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_weft_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_weft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_weft_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_weft_v1_types_proto_goTypes = []any{
 	(NodeState)(0),                // 0: weft.v1.NodeState
-	(SessionState)(0),             // 1: weft.v1.SessionState
-	(EntryKind)(0),                // 2: weft.v1.EntryKind
-	(EventType)(0),                // 3: weft.v1.EventType
-	(*Node)(nil),                  // 4: weft.v1.Node
-	(*Session)(nil),               // 5: weft.v1.Session
-	(*Entry)(nil),                 // 6: weft.v1.Entry
-	(*Principal)(nil),             // 7: weft.v1.Principal
-	(*Event)(nil),                 // 8: weft.v1.Event
-	(*SessionReport)(nil),         // 9: weft.v1.SessionReport
-	nil,                           // 10: weft.v1.Node.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(RouteKind)(0),                // 1: weft.v1.RouteKind
+	(SessionState)(0),             // 2: weft.v1.SessionState
+	(EntryKind)(0),                // 3: weft.v1.EntryKind
+	(EventType)(0),                // 4: weft.v1.EventType
+	(Outcome)(0),                  // 5: weft.v1.Outcome
+	(*Node)(nil),                  // 6: weft.v1.Node
+	(*Session)(nil),               // 7: weft.v1.Session
+	(*Route)(nil),                 // 8: weft.v1.Route
+	(*Entry)(nil),                 // 9: weft.v1.Entry
+	(*Principal)(nil),             // 10: weft.v1.Principal
+	(*Event)(nil),                 // 11: weft.v1.Event
+	(*SessionReport)(nil),         // 12: weft.v1.SessionReport
+	nil,                           // 13: weft.v1.Node.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_weft_v1_types_proto_depIdxs = []int32{
-	10, // 0: weft.v1.Node.labels:type_name -> weft.v1.Node.LabelsEntry
+	13, // 0: weft.v1.Node.labels:type_name -> weft.v1.Node.LabelsEntry
 	0,  // 1: weft.v1.Node.state:type_name -> weft.v1.NodeState
-	11, // 2: weft.v1.Node.since:type_name -> google.protobuf.Timestamp
-	1,  // 3: weft.v1.Session.state:type_name -> weft.v1.SessionState
-	11, // 4: weft.v1.Session.since:type_name -> google.protobuf.Timestamp
-	2,  // 5: weft.v1.Entry.kind:type_name -> weft.v1.EntryKind
-	7,  // 6: weft.v1.Entry.owner:type_name -> weft.v1.Principal
-	11, // 7: weft.v1.Event.time:type_name -> google.protobuf.Timestamp
-	3,  // 8: weft.v1.Event.type:type_name -> weft.v1.EventType
-	6,  // 9: weft.v1.Event.entry:type_name -> weft.v1.Entry
-	7,  // 10: weft.v1.Event.client:type_name -> weft.v1.Principal
-	9,  // 11: weft.v1.Event.session:type_name -> weft.v1.SessionReport
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	14, // 2: weft.v1.Node.since:type_name -> google.protobuf.Timestamp
+	2,  // 3: weft.v1.Session.state:type_name -> weft.v1.SessionState
+	14, // 4: weft.v1.Session.since:type_name -> google.protobuf.Timestamp
+	8,  // 5: weft.v1.Session.route:type_name -> weft.v1.Route
+	1,  // 6: weft.v1.Route.kind:type_name -> weft.v1.RouteKind
+	3,  // 7: weft.v1.Entry.kind:type_name -> weft.v1.EntryKind
+	10, // 8: weft.v1.Entry.owner:type_name -> weft.v1.Principal
+	14, // 9: weft.v1.Event.time:type_name -> google.protobuf.Timestamp
+	4,  // 10: weft.v1.Event.type:type_name -> weft.v1.EventType
+	9,  // 11: weft.v1.Event.entry:type_name -> weft.v1.Entry
+	10, // 12: weft.v1.Event.client:type_name -> weft.v1.Principal
+	12, // 13: weft.v1.Event.session:type_name -> weft.v1.SessionReport
+	5,  // 14: weft.v1.Event.outcome:type_name -> weft.v1.Outcome
+	8,  // 15: weft.v1.SessionReport.route:type_name -> weft.v1.Route
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_weft_v1_types_proto_init() }
@@ -1035,8 +1332,8 @@ func file_weft_v1_types_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_types_proto_rawDesc), len(file_weft_v1_types_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   7,
+			NumEnums:      6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
