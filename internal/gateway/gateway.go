@@ -64,6 +64,11 @@ func New(exportBytes int64, log *slog.Logger) *Gateway {
 	return g
 }
 
+// Handler returns what serves each of an agent's gRPC connections.
+func Handler(log *slog.Logger) func(context.Context, net.Conn, local.Dialer) {
+	return New(DefaultExportBytes, log).Serve
+}
+
 // service is AgentService for one connection.
 type service struct {
 	weftv1.UnimplementedAgentServiceServer

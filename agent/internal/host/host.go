@@ -20,6 +20,7 @@ import (
 	"github.com/weftfabric/weft/internal/access"
 	"github.com/weftfabric/weft/internal/local"
 	"github.com/weftfabric/weft/internal/names"
+	"github.com/weftfabric/weft/internal/quota"
 )
 
 // Config is what a Host needs.
@@ -32,6 +33,7 @@ type Config struct {
 	Fabric   Fabric
 	// Gateway, if set, serves each connection that speaks gRPC.
 	Gateway func(ctx context.Context, conn net.Conn, dial local.Dialer)
+	Quotas  quota.Config
 	Log     *slog.Logger
 }
 
@@ -72,6 +74,8 @@ const (
 	Unpublished
 	Connected
 	Disconnected
+	// Refused has no Entry. A quota has refused Peer, for Reason.
+	Refused
 )
 
 // Event is a change to the registry.
@@ -80,6 +84,8 @@ type Event struct {
 	Entry Entry
 	// Peer is who connected or disconnected.
 	Peer access.Identity
+	// Quota names the quota that refused, and Reason is what Peer was told.
+	Quota, Reason string
 }
 
 // greetingTimeout is how long a new connection has to say what it is.
