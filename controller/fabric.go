@@ -130,13 +130,13 @@ func (s fabricService) WatchEvents(request *weftv1.WatchEventsRequest, stream we
 func (s fabricService) cursor(ctx context.Context, text string) (store.Cursor, error) {
 	cursor, err := store.ParseCursor(text)
 	if err != nil {
-		return 0, status.Error(codes.InvalidArgument, err.Error())
+		return cursor, status.Error(codes.InvalidArgument, err.Error())
 	}
-	switch err := s.store.CheckCursor(ctx, cursor); {
+	switch err := s.store.AwaitCursor(ctx, cursor); {
 	case errors.Is(err, store.ErrCursorGone):
-		return 0, status.Error(codes.OutOfRange, err.Error())
+		return cursor, status.Error(codes.OutOfRange, err.Error())
 	case err != nil:
-		return 0, status.Error(codes.Unavailable, err.Error())
+		return cursor, status.Error(codes.Unavailable, err.Error())
 	}
 	return cursor, nil
 }
@@ -159,6 +159,8 @@ func (s fabricService) eventsAfter(after store.Cursor, size int32) (page eventPa
 		}
 		page.events, page.last, page.more = fillPage(size, events)
 	})
-	page.last = max(page.last, after)
+	if len(page.events) == 0 {
+		page.last = after
+	}
 	return page, err
 }

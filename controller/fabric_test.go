@@ -66,7 +66,7 @@ func TestWatchesResumeOrSayThatTheyCannot(t *testing.T) {
 		equal(t, must(watch.Recv()).GetEvents()[0].GetSequence(), uint64(i+1))
 	}
 	ct.Await(t, "the history is trimmed", func() bool { return len(c.Events()) == 5 })
-	for cursor, code := range map[string]codes.Code{first: codes.OutOfRange, "99999999": codes.OutOfRange, "soon": codes.InvalidArgument} {
+	for cursor, code := range map[string]codes.Code{first: codes.OutOfRange, "99999999-x": codes.OutOfRange, "soon": codes.InvalidArgument} {
 		_, err := must(api.WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: cursor})).Recv()
 		hasCode(t, err, code)
 	}

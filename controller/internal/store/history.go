@@ -1,13 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"slices"
 	"sort"
 	"strconv"
+	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -15,38 +18,59 @@ import (
 )
 
 const (
-	indexBits       = 8
+	indexBits       = 12
 	maxEventsPerTxn = 1 << indexBits
 )
 
 // ErrCursorGone says that the history cannot go on from a cursor.
-var ErrCursorGone = errors.New("the events after that cursor are no longer kept: start again with no cursor")
+var ErrCursorGone = errors.New("the events after that cursor are no longer kept, or etcd was restored or wiped since: start again with no cursor")
 
-// Cursor is an event's place in the history: the revision that stored it, then
-// its index in that transaction. So replicas agree on the order without sharing
-// a counter. Zero is before the oldest event kept.
-type Cursor uint64
-
-// ParseCursor reads what String wrote. The empty string is zero.
-func ParseCursor(text string) (Cursor, error) {
-	if text == "" {
-		return 0, nil
-	}
-	n, err := strconv.ParseUint(text, 10, 64)
-	if err != nil {
-		return 0, fmt.Errorf("%q is not a cursor: use one from an event", text)
-	}
-	return Cursor(n), nil
+// Cursor names an event. The zero Cursor is before the oldest event kept.
+type Cursor struct {
+	// place is the revision that stored the event, then its index in that commit.
+	// So replicas agree on the order without sharing a counter.
+	place uint64
+	// batch is random. It tells the event from one that takes the same place after
+	// etcd is restored or wiped.
+	batch uint64
 }
 
-func (c Cursor) String() string { return strconv.FormatUint(uint64(c), 10) }
+// ParseCursor reads what String wrote.
+func ParseCursor(text string) (Cursor, error) {
+	if text == "" {
+		return Cursor{}, nil
+	}
+	first, second, _ := strings.Cut(text, "-")
+	place, badPlace := strconv.ParseUint(first, 10, 64)
+	batch, badBatch := strconv.ParseUint(second, 36, 64)
+	if badPlace != nil || badBatch != nil || place == 0 {
+		return Cursor{}, fmt.Errorf("%.64q is not a cursor: use one from an event", text)
+	}
+	return Cursor{place, batch}, nil
+}
 
-func (c Cursor) revision() int64 { return int64(c >> indexBits) }
+func (c Cursor) String() string {
+	if c == (Cursor{}) {
+		return ""
+	}
+	return strconv.FormatUint(c.place, 10) + "-" + strconv.FormatUint(c.batch, 36)
+}
+
+func (c Cursor) revision() int64 { return int64(c.place >> indexBits) }
+
+func (c Cursor) plus(n int) Cursor { return Cursor{c.place + uint64(n), c.batch} }
+
+func batchPrefix(batch uint64) string { return eventsTable + "/" + strconv.FormatUint(batch, 36) + "/" }
+
+// newBatchKey returns a key for events that begin at an index in their commit.
+func newBatchKey(index int) string { return batchPrefix(rand.Uint64()) + strconv.Itoa(index) } //nolint:gosec // An id, not a secret.
 
 // history is the stored events, oldest first.
 type history struct {
 	batches []batch
 	count   int
+	// trimmed is the newest event that is no longer kept.
+	trimmed Cursor
 }
 
 // batch is the events of one transaction. It is never empty.
@@ -56,19 +80,30 @@ type batch struct {
 	events []*weftv1.Event
 }
 
-func (b batch) last() Cursor { return b.first + Cursor(len(b.events)-1) }
+func (b batch) last() Cursor { return b.first.plus(len(b.events) - 1) }
 
-// add must be called in order of revision.
-func (h *history) add(key string, revision int64, events []*weftv1.Event) {
-	if len(events) == 0 {
-		return
+// add must be called in the order of the history, or be followed by sort.
+func (h *history) add(key string, revision int64, events []*weftv1.Event) error {
+	id, at, _ := strings.Cut(strings.TrimPrefix(key, eventsTable+"/"), "/")
+	random, badID := strconv.ParseUint(id, 36, 64)
+	index, badIndex := strconv.ParseUint(at, 10, indexBits)
+	if err := errors.Join(badID, badIndex); err != nil {
+		return err
 	}
-	first := Cursor(revision) << indexBits
+	if len(events) == 0 || int(index)+len(events) > maxEventsPerTxn {
+		return fmt.Errorf("a batch of %d events at index %d", len(events), index)
+	}
+	first := Cursor{uint64(revision)<<indexBits | index, random}
 	for i, event := range events {
-		event.Cursor = (first + Cursor(i)).String()
+		event.Cursor = first.plus(i).String()
 	}
 	h.batches = append(h.batches, batch{key: key, first: first, events: events})
 	h.count += len(events)
+	return nil
+}
+
+func (h *history) sort() {
+	slices.SortFunc(h.batches, func(a, b batch) int { return cmp.Compare(a.first.place, b.first.place) })
 }
 
 func (h *history) remove(key string) {
@@ -85,15 +120,16 @@ func (h *history) remove(key string) {
 
 // EventsAfter yields the events after a cursor, or fails with [ErrCursorGone].
 func (v *View) EventsAfter(after Cursor) (iter.Seq2[Cursor, *weftv1.Event], error) {
-	if after != 0 && after < Cursor(v.numbers[trimmedKey]) {
+	batches := v.history.batches
+	batches = batches[sort.Search(len(batches), func(i int) bool { return batches[i].last().place >= after.place }):]
+	kept := len(batches) > 0 && batches[0].first.batch == after.batch && batches[0].first.place <= after.place
+	if !kept && after != (Cursor{}) && after != v.history.trimmed {
 		return nil, ErrCursorGone
 	}
-	batches := v.history.batches
-	batches = batches[sort.Search(len(batches), func(i int) bool { return batches[i].last() > after }):]
 	return func(yield func(Cursor, *weftv1.Event) bool) {
 		for _, b := range batches {
 			for i, event := range b.events {
-				if at := b.first + Cursor(i); at > after && !yield(at, event) {
+				if at := b.first.plus(i); at.place > after.place && !yield(at, event) {
 					return
 				}
 			}
@@ -101,9 +137,9 @@ func (v *View) EventsAfter(after Cursor) (iter.Seq2[Cursor, *weftv1.Event], erro
 	}, nil
 }
 
-// CheckCursor fails with [ErrCursorGone] if etcd has yet to reach a cursor, as
-// after it was wiped. A cursor that is only ahead of this replica passes.
-func (s *Store) CheckCursor(ctx context.Context, c Cursor) error {
+// AwaitCursor waits until the view has caught up with a cursor that another
+// replica gave out. It fails with [ErrCursorGone] if it never will.
+func (s *Store) AwaitCursor(ctx context.Context, c Cursor) error {
 	var seen int64
 	s.Read(func(v *View) { seen = v.revision })
 	if c.revision() <= seen {
@@ -111,14 +147,14 @@ func (s *Store) CheckCursor(ctx context.Context, c Cursor) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
 	defer cancel()
-	response, err := s.client.Get(ctx, s.prefix+trimmedKey, clientv3.WithCountOnly())
+	response, err := s.client.Get(ctx, s.prefix+batchPrefix(c.batch), clientv3.WithPrefix(), clientv3.WithKeysOnly())
 	if err != nil {
 		return fmt.Errorf("read from etcd: %w", err)
 	}
-	if c.revision() > response.Header.GetRevision() {
+	if len(response.Kvs) == 0 || response.Kvs[0].ModRevision != c.revision() {
 		return ErrCursorGone
 	}
-	return nil
+	return s.await(ctx, c.revision())
 }
 
 // TrimHistory deletes the oldest events that are not among the newest keep.
@@ -134,7 +170,7 @@ func (s *Store) TrimHistory(ctx context.Context, keep int) error {
 					break
 				}
 				tx.depend(trimmedKey)
-				tx.putNumber(trimmedKey, uint64(b.last()))
+				tx.put(trimmedKey, []byte(b.last().String()), nil)
 				tx.remove(b.key)
 				trimmed++
 			}

@@ -15,7 +15,7 @@ const (
 	ackedTable     = "acked"     // acked/NODE: a number
 	sessionsTable  = "sessions"  // sessions/NODE/NODE: Session
 	directoryTable = "directory" // directory/NODE/NAMESPACE/NAME/KIND: weftv1.Entry
-	eventsTable    = "events"    // events/RANDOM: weftv1.EventBatch
+	eventsTable    = "events"    // events/RANDOM/INDEX: weftv1.EventBatch
 	replicasTable  = "replicas"  // replicas/LEASE: empty, held by that lease
 	groupsTable    = "groups"    // groups/NAMESPACE/NAME: Group
 	formedTable    = "formed"    // formed/ID: weftv1.JoinGroupResponse, held by a replica's lease

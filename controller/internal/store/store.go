@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,8 +24,10 @@ const (
 	etcdTimeout  = 5 * time.Second
 	loadTimeout  = 30 * time.Second
 	leaseSeconds = 5
-	// revokeTimeout bounds the farewell to an etcd that may be gone.
-	revokeTimeout = 500 * time.Millisecond
+	// loadKeys is how many keys one response carries while a term reads them all.
+	loadKeys = 8192
+	// briefTimeout bounds a call that is not worth a wait for an etcd that is gone.
+	briefTimeout = 500 * time.Millisecond
 )
 
 // Observer hears of each change that the watch brings. It is called with the
@@ -59,6 +60,7 @@ type Store struct {
 	prefix   string
 	observer Observer
 	log      *slog.Logger
+	updates  chan *update
 
 	mu      sync.RWMutex
 	view    *View
@@ -75,6 +77,7 @@ func New(client *clientv3.Client, fabric string, observer Observer, log *slog.Lo
 		prefix:   "/weft/" + fabric + "/" + formatVersion + "/",
 		observer: observer,
 		log:      log,
+		updates:  make(chan *update, maxQueued),
 		view:     newView(),
 		changed:  make(chan struct{}),
 
@@ -139,9 +142,11 @@ func (s *Store) runTerm(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("take a lease: %w", err)
 	}
+	var committing sync.WaitGroup
 	defer func() {
 		cancel(nil)
-		farewell, done := context.WithTimeout(context.WithoutCancel(ctx), revokeTimeout)
+		committing.Wait()
+		farewell, done := context.WithTimeout(context.WithoutCancel(ctx), briefTimeout)
 		defer done()
 		_, _ = s.client.Revoke(farewell, lease) // Otherwise it expires.
 	}()
@@ -154,18 +159,24 @@ func (s *Store) runTerm(ctx context.Context) error {
 		return fmt.Errorf("read the fabric: %w", err)
 	}
 	changes := s.client.Watch(clientv3.WithRequireLeader(ctx), s.prefix, clientv3.WithPrefix(), clientv3.WithRev(view.revision+1))
+	term := &Term{Context: ctx, Replica: int64(lease), end: cancel}
 	s.publish(func() {
 		for _, rows := range s.view.tables {
 			rows.announce()
 		}
-		s.view, s.term = view, &Term{Context: ctx, Replica: int64(lease), end: cancel}
+		s.view, s.term = view, term
 	})
+	committing.Go(func() { s.commitUpdates(term) })
 
 	for {
 		select {
-		case _, held := <-renewals:
+		case renewal, held := <-renewals:
 			if !held {
 				return cmp.Or(context.Cause(ctx), errors.New("the lease was lost"))
+			}
+			// A backup holds the lease too, and the watch would wait in silence.
+			if renewal.GetRevision() < view.revision && s.behind(ctx, view.revision) {
+				return errRewound
 			}
 		case response, open := <-changes:
 			if err := response.Err(); err != nil || !open {
@@ -176,12 +187,13 @@ func (s *Store) runTerm(ctx context.Context) error {
 	}
 }
 
-func (s *Store) endTerm(cause error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if s.term != nil {
-		s.term.end(cause)
-	}
+// behind reports whether the etcd cluster, and not only one member, is known to be
+// short of a revision.
+func (s *Store) behind(ctx context.Context, revision int64) bool {
+	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
+	defer cancel()
+	response, err := s.client.Get(ctx, s.prefix+trimmedKey, clientv3.WithCountOnly())
+	return err == nil && response.Header.GetRevision() < revision
 }
 
 func (s *Store) register(ctx context.Context) (clientv3.LeaseID, error) {
@@ -198,16 +210,22 @@ func (s *Store) register(ctx context.Context) (clientv3.LeaseID, error) {
 func (s *Store) load(ctx context.Context) (*View, error) {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
-	response, err := s.client.Get(ctx, s.prefix, clientv3.WithPrefix())
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(response.Kvs, func(a, b *mvccpb.KeyValue) int { return cmp.Compare(a.ModRevision, b.ModRevision) })
 	view := newView()
-	view.revision = response.Header.GetRevision()
-	for _, kv := range response.Kvs {
-		s.put(view, kv, noObserver{})
+	for from, more := s.prefix, true; more; {
+		page, err := s.client.Get(ctx, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(s.prefix)),
+			clientv3.WithLimit(loadKeys), clientv3.WithRev(view.revision))
+		if err != nil {
+			return nil, err
+		}
+		view.revision, more = cmp.Or(view.revision, page.Header.GetRevision()), page.More
+		for _, kv := range page.Kvs {
+			s.put(view, kv, noObserver{})
+		}
+		if more {
+			from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
+		}
 	}
+	view.history.sort()
 	return view, nil
 }
 

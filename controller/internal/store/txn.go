@@ -1,11 +1,8 @@
 package store
 
 import (
-	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strconv"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -18,20 +15,56 @@ import (
 // It leaves room for bookkeeping under etcd's default of 128 operations.
 const MaxChanges = 64
 
-var errRewound = errors.New("etcd's revision went back, as after a restore from a backup")
-
 // Txn collects one atomic change. It takes effect only if the nodes, sessions
 // and numbers read through it are unchanged in etcd. Sessions and entries read
 // back what it has written.
 type Txn struct {
-	view     *View
-	prefix   string
-	depends  map[string]struct{}
-	writes   map[string]clientv3.Op
-	sessions map[string]Session
-	entries  map[string]*weftv1.Entry // nil if removed
-	events   []*weftv1.Event
-	err      error
+	view          *View
+	prefix        string
+	depends       map[string]int64 // the revision at which each key was read
+	writes        map[string]clientv3.Op
+	sessions      map[string]Session
+	entries       map[string]*weftv1.Entry // nil if removed
+	cleared       []string                 // the keys of writes that delete a prefix
+	events        weftv1.EventBatch
+	encodedEvents []byte
+	// idsTaken is how many node ids beyond the view's last others have taken, and
+	// newIDs how many this change has.
+	idsTaken, newIDs uint64
+	bytes            int // about how many it adds to a request
+	err              error
+}
+
+// opBytes is about what an operation adds to a request besides its key and value.
+const opBytes = 32
+
+func newTxn(v *View, prefix string, idsTaken uint64) *Txn {
+	return &Txn{
+		view:     v,
+		prefix:   prefix,
+		idsTaken: idsTaken,
+		depends:  map[string]int64{},
+		writes:   map[string]clientv3.Op{},
+		sessions: map[string]Session{},
+		entries:  map[string]*weftv1.Entry{},
+	}
+}
+
+func (tx *Txn) empty() bool {
+	return len(tx.writes) == 0 && len(tx.events.GetEvents()) == 0 && tx.newIDs == 0
+}
+
+// width is how many operations etcd counts for the change, at most.
+func (tx *Txn) width() int { return max(len(tx.depends), len(tx.writes)+1) }
+
+// outdated reports whether something that the change read has changed since.
+func (tx *Txn) outdated(v *View) bool {
+	for key, modified := range tx.depends {
+		if v.modified[key] != modified {
+			return true
+		}
+	}
+	return tx.view != v
 }
 
 // View gives reads that the change does not depend on.
@@ -51,10 +84,8 @@ func (tx *Txn) PutNode(node Node) {
 
 // NewNodeID takes the next id that no node has had.
 func (tx *Txn) NewNodeID() uint32 {
-	tx.depend(lastNodeIDKey)
-	id := tx.view.numbers[lastNodeIDKey] + 1
-	tx.putNumber(lastNodeIDKey, id)
-	return uint32(id)
+	tx.newIDs++
+	return uint32(tx.view.numbers[lastNodeIDKey] + tx.idsTaken + tx.newIDs)
 }
 
 // Acked returns the number of the last stored event of the node's incarnation.
@@ -112,93 +143,28 @@ func (tx *Txn) RemoveEntry(node, name string) {
 }
 
 // RemoveEntries deletes all of a node's entries. The transaction may not put any.
-func (tx *Txn) RemoveEntries(node string) { tx.remove(entryKey(node, ""), clientv3.WithPrefix()) }
+func (tx *Txn) RemoveEntries(node string) {
+	tx.cleared = append(tx.cleared, entryKey(node, ""))
+	tx.remove(entryKey(node, ""), clientv3.WithPrefix())
+}
 
 // Record adds an event to the history.
-func (tx *Txn) Record(event *weftv1.Event) { tx.events = append(tx.events, event) }
+func (tx *Txn) Record(event *weftv1.Event) { tx.events.Events = append(tx.events.Events, event) }
 
-func (tx *Txn) depend(key string) { tx.depends[key] = struct{}{} }
+func (tx *Txn) depend(key string) {
+	tx.depends[key] = tx.view.modified[key]
+	tx.bytes += len(tx.prefix) + len(key) + opBytes
+}
 
 func (tx *Txn) put(key string, value []byte, encoding error, options ...clientv3.OpOption) {
 	tx.err = errors.Join(tx.err, encoding)
+	tx.bytes += len(tx.prefix) + len(key) + len(value) + opBytes
 	tx.writes[key] = clientv3.OpPut(tx.prefix+key, string(value), options...)
 }
 
 func (tx *Txn) putNumber(key string, n uint64) { tx.put(key, strconv.AppendUint(nil, n, 10), nil) }
 
 func (tx *Txn) remove(key string, options ...clientv3.OpOption) {
+	tx.bytes += len(tx.prefix) + len(key) + opBytes
 	tx.writes[key] = clientv3.OpDelete(tx.prefix+key, options...)
-}
-
-// Update runs change against the view and commits what it wrote. After a
-// conflict it runs change again on a newer view, so change must have no effect
-// that a second run does not replace. When Update returns nil, the view shows
-// the result. A change that writes nothing does not reach etcd.
-func (s *Store) Update(ctx context.Context, change func(*Txn) error) error {
-	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
-	defer cancel()
-	for {
-		read, conditions, writes, err := s.prepare(change)
-		if err != nil || len(writes) == 0 {
-			return err
-		}
-		response, err := s.client.Txn(ctx).If(conditions...).Then(writes...).Commit()
-		if err != nil {
-			return fmt.Errorf("write to etcd: %w", err)
-		}
-		switch written := response.Header.GetRevision(); {
-		case written < read, written == read && !response.Succeeded:
-			s.endTerm(errRewound)
-			return errRewound
-		case response.Succeeded:
-			return s.await(ctx, written)
-		}
-		// The conflicting write is under the prefix, so the watch will bring it.
-		if err := s.await(ctx, read+1); err != nil {
-			return err
-		}
-	}
-}
-
-func (s *Store) prepare(change func(*Txn) error) (read int64, conditions []clientv3.Cmp, writes []clientv3.Op, err error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	tx := &Txn{
-		view:     s.view,
-		prefix:   s.prefix,
-		depends:  map[string]struct{}{},
-		writes:   map[string]clientv3.Op{},
-		sessions: map[string]Session{},
-		entries:  map[string]*weftv1.Entry{},
-	}
-	if err := change(tx); err != nil {
-		return 0, nil, nil, err
-	}
-	if len(tx.events) > 0 {
-		value, err := proto.Marshal(&weftv1.EventBatch{Events: tx.events})
-		tx.put(eventsTable+"/"+rand.Text(), value, err)
-	}
-	for key := range tx.depends {
-		conditions = append(conditions, clientv3.Compare(clientv3.ModRevision(s.prefix+key), "=", s.view.modified[key]))
-	}
-	for _, write := range tx.writes {
-		writes = append(writes, write)
-	}
-	return s.view.revision, conditions, writes, tx.err
-}
-
-// await waits until the view has reached a revision.
-func (s *Store) await(ctx context.Context, revision int64) error {
-	for {
-		var reached bool
-		changed := s.Read(func(v *View) { reached = v.revision >= revision })
-		if reached {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return fmt.Errorf("wait for etcd's watch: %w", ctx.Err())
-		}
-	}
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"encoding/json"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -138,7 +137,13 @@ func (v *View) put(key string, value []byte, revision int64, observer Observer) 
 		v.sessions.set(b, a, session)
 		v.modified[key] = revision
 		observer.SessionChanged(v, before, session)
-	case ackedTable, lastNodeIDKey, trimmedKey:
+	case trimmedKey:
+		cursor, err := ParseCursor(string(value))
+		if err != nil {
+			return err
+		}
+		v.history.trimmed, v.modified[key] = cursor, revision
+	case ackedTable, lastNodeIDKey:
 		number, err := strconv.ParseUint(string(value), 10, 64)
 		if err != nil {
 			return err
@@ -157,10 +162,7 @@ func (v *View) put(key string, value []byte, revision int64, observer Observer) 
 		if err := proto.Unmarshal(value, batch); err != nil {
 			return err
 		}
-		if n := len(batch.GetEvents()); n > maxEventsPerTxn {
-			return fmt.Errorf("a batch of %d events", n)
-		}
-		v.history.add(key, revision, batch.GetEvents())
+		return v.history.add(key, revision, batch.GetEvents())
 	case replicasTable:
 		v.replicas[rest] = struct{}{}
 	case groupsTable:
