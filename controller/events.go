@@ -68,11 +68,11 @@ func (a *attachment) adoptEvent(event *weftv1.Event) error {
 			return errors.New("it has no entry")
 		}
 		a.adoptEntry(event.GetEntry())
-	case weftv1.EventType_EVENT_TYPE_SESSION_UP, weftv1.EventType_EVENT_TYPE_SESSION_DOWN:
+	case weftv1.EventType_EVENT_TYPE_SESSION_UP, weftv1.EventType_EVENT_TYPE_SESSION_DOWN, weftv1.EventType_EVENT_TYPE_ROUTE:
 		if event.GetSession() == nil {
 			return errors.New("it has no session")
 		}
-	case weftv1.EventType_EVENT_TYPE_GAP:
+	case weftv1.EventType_EVENT_TYPE_GAP, weftv1.EventType_EVENT_TYPE_TRAP:
 	default:
 		return fmt.Errorf("an agent cannot report %v", event.GetType())
 	}
@@ -110,7 +110,7 @@ func applyEvent(tx *store.Txn, self store.Node, event *weftv1.Event) {
 		if present := tx.Entry(self.Name, store.NameOf(entry)); present != nil && present.GetId() == entry.GetId() {
 			tx.PutEntry(entry)
 		}
-	case weftv1.EventType_EVENT_TYPE_SESSION_UP:
+	case weftv1.EventType_EVENT_TYPE_SESSION_UP, weftv1.EventType_EVENT_TYPE_ROUTE:
 		storeReport(tx, self, event.GetSession(), false, "")
 	case weftv1.EventType_EVENT_TYPE_SESSION_DOWN:
 		storeReport(tx, self, event.GetSession(), true, event.GetReason())

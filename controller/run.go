@@ -25,6 +25,7 @@ type replica struct {
 	store   *store.Store
 	streams *streams
 	joiners *joiners
+	guard   guard
 	// joining makes new nodes take their ids in turn; at once, all but one would
 	// conflict and start again.
 	joining sync.Mutex

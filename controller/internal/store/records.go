@@ -55,6 +55,15 @@ type Session struct {
 	Ended  bool      `json:"ended,omitempty"`
 	Reason string    `json:"reason,omitempty"`
 	Since  time.Time `json:"since"`
+	// Route is as either agent last reported it.
+	Route Route `json:"route,omitzero"`
+}
+
+// Route is the path that carries a session.
+type Route struct {
+	Kind    weftv1.RouteKind `json:"kind"`
+	Via     string           `json:"via,omitempty"`
+	Address string           `json:"address,omitempty"`
 }
 
 // Side is one node's part in a session.
