@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -100,6 +101,18 @@ func (m *Membership) Admit(node string) error {
 	}
 	if _, found := slices.BinarySearch(config.GetDisabled(), node); found {
 		return fault.New(fault.Permission, "node %s is disabled: `weft node enable %s` lets it back in", node, node).At(node)
+	}
+	return nil
+}
+
+// AdmitIssued is Admit for a node whose certificate was issued at some time. It
+// also refuses a certificate from before the node's latest removal.
+func (m *Membership) AdmitIssued(node string, issued time.Time) error {
+	if err := m.Admit(node); err != nil {
+		return err
+	}
+	if at, ok := m.present.Load().config.GetRemovedAt()[node]; ok && !issued.After(at.AsTime()) {
+		return fault.New(fault.Permission, "the certificate of node %s is from before its removal: give it a new one", node).At(node)
 	}
 	return nil
 }

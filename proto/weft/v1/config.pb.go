@@ -10,6 +10,7 @@ import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -380,7 +381,10 @@ type NodeConfig struct {
 	Links    *LinkSettings `protobuf:"bytes,8,opt,name=links,proto3" json:"links,omitempty"`
 	// Why the node itself is shut out, if it is. Such a NodeConfig comes as the
 	// detail of the PERMISSION_DENIED that ends the agent's stream.
-	Excluded      string `protobuf:"bytes,9,opt,name=excluded,proto3" json:"excluded,omitempty"`
+	Excluded string `protobuf:"bytes,9,opt,name=excluded,proto3" json:"excluded,omitempty"`
+	// When each name was last removed, even if it is back. Certificates from
+	// before then are void.
+	RemovedAt     map[string]*timestamppb.Timestamp `protobuf:"bytes,10,rep,name=removed_at,json=removedAt,proto3" json:"removed_at,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -476,6 +480,13 @@ func (x *NodeConfig) GetExcluded() string {
 		return x.Excluded
 	}
 	return ""
+}
+
+func (x *NodeConfig) GetRemovedAt() map[string]*timestamppb.Timestamp {
+	if x != nil {
+		return x.RemovedAt
+	}
+	return nil
 }
 
 // RelayNode is a node that may forward.
@@ -1102,7 +1113,7 @@ var File_weft_v1_config_proto protoreflect.FileDescriptor
 
 const file_weft_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x14weft/v1/config.proto\x12\aweft.v1\x1a\x1bbuf/validate/validate.proto\x1a\x13weft/v1/types.proto\"\x8f\x02\n" +
+	"\x14weft/v1/config.proto\x12\aweft.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13weft/v1/types.proto\"\x8f\x02\n" +
 	"\rConfiguration\x12\x1f\n" +
 	"\brevision\x18\x01 \x01(\x04H\x00R\brevision\x88\x01\x01\x12\x16\n" +
 	"\x06cookie\x18\x02 \x01(\tR\x06cookie\x12\x12\n" +
@@ -1132,7 +1143,7 @@ const file_weft_v1_config_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"=\n" +
 	"\fLinkSettings\x12-\n" +
-	"\x12require_encryption\x18\x01 \x01(\bR\x11requireEncryption\"\xf5\x02\n" +
+	"\x12require_encryption\x18\x01 \x01(\bR\x11requireEncryption\"\x92\x04\n" +
 	"\n" +
 	"NodeConfig\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +
@@ -1143,10 +1154,16 @@ const file_weft_v1_config_proto_rawDesc = "" +
 	"\aremoved\x18\x06 \x03(\tR\aremoved\x12\x1a\n" +
 	"\bdisabled\x18\a \x03(\tR\bdisabled\x12+\n" +
 	"\x05links\x18\b \x01(\v2\x15.weft.v1.LinkSettingsR\x05links\x12\x1a\n" +
-	"\bexcluded\x18\t \x01(\tR\bexcluded\x1a9\n" +
+	"\bexcluded\x18\t \x01(\tR\bexcluded\x12A\n" +
+	"\n" +
+	"removed_at\x18\n" +
+	" \x03(\v2\".weft.v1.NodeConfig.RemovedAtEntryR\tremovedAt\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"=\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aX\n" +
+	"\x0eRemovedAtEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\"=\n" +
 	"\tRelayNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\taddresses\x18\x02 \x03(\tR\taddresses\".\n" +
@@ -1209,28 +1226,30 @@ func file_weft_v1_config_proto_rawDescGZIP() []byte {
 }
 
 var file_weft_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weft_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_weft_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_weft_v1_config_proto_goTypes = []any{
-	(ConfigPhase)(0),             // 0: weft.v1.ConfigPhase
-	(*Configuration)(nil),        // 1: weft.v1.Configuration
-	(*Partition)(nil),            // 2: weft.v1.Partition
-	(*Member)(nil),               // 3: weft.v1.Member
-	(*LinkSettings)(nil),         // 4: weft.v1.LinkSettings
-	(*NodeConfig)(nil),           // 5: weft.v1.NodeConfig
-	(*RelayNode)(nil),            // 6: weft.v1.RelayNode
-	(*GetConfigRequest)(nil),     // 7: weft.v1.GetConfigRequest
-	(*GetConfigResponse)(nil),    // 8: weft.v1.GetConfigResponse
-	(*ChangeConfigRequest)(nil),  // 9: weft.v1.ChangeConfigRequest
-	(*Rollback)(nil),             // 10: weft.v1.Rollback
-	(*ChangeConfigResponse)(nil), // 11: weft.v1.ChangeConfigResponse
-	(*ConfigProblems)(nil),       // 12: weft.v1.ConfigProblems
-	(*ConfigProblem)(nil),        // 13: weft.v1.ConfigProblem
-	(*EndSessionRequest)(nil),    // 14: weft.v1.EndSessionRequest
-	(*EndSessionResponse)(nil),   // 15: weft.v1.EndSessionResponse
-	nil,                          // 16: weft.v1.Member.LabelsEntry
-	nil,                          // 17: weft.v1.Member.PartitionsEntry
-	nil,                          // 18: weft.v1.NodeConfig.LabelsEntry
-	(*Session)(nil),              // 19: weft.v1.Session
+	(ConfigPhase)(0),              // 0: weft.v1.ConfigPhase
+	(*Configuration)(nil),         // 1: weft.v1.Configuration
+	(*Partition)(nil),             // 2: weft.v1.Partition
+	(*Member)(nil),                // 3: weft.v1.Member
+	(*LinkSettings)(nil),          // 4: weft.v1.LinkSettings
+	(*NodeConfig)(nil),            // 5: weft.v1.NodeConfig
+	(*RelayNode)(nil),             // 6: weft.v1.RelayNode
+	(*GetConfigRequest)(nil),      // 7: weft.v1.GetConfigRequest
+	(*GetConfigResponse)(nil),     // 8: weft.v1.GetConfigResponse
+	(*ChangeConfigRequest)(nil),   // 9: weft.v1.ChangeConfigRequest
+	(*Rollback)(nil),              // 10: weft.v1.Rollback
+	(*ChangeConfigResponse)(nil),  // 11: weft.v1.ChangeConfigResponse
+	(*ConfigProblems)(nil),        // 12: weft.v1.ConfigProblems
+	(*ConfigProblem)(nil),         // 13: weft.v1.ConfigProblem
+	(*EndSessionRequest)(nil),     // 14: weft.v1.EndSessionRequest
+	(*EndSessionResponse)(nil),    // 15: weft.v1.EndSessionResponse
+	nil,                           // 16: weft.v1.Member.LabelsEntry
+	nil,                           // 17: weft.v1.Member.PartitionsEntry
+	nil,                           // 18: weft.v1.NodeConfig.LabelsEntry
+	nil,                           // 19: weft.v1.NodeConfig.RemovedAtEntry
+	(*Session)(nil),               // 20: weft.v1.Session
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
 }
 var file_weft_v1_config_proto_depIdxs = []int32{
 	2,  // 0: weft.v1.Configuration.partitions:type_name -> weft.v1.Partition
@@ -1241,23 +1260,25 @@ var file_weft_v1_config_proto_depIdxs = []int32{
 	18, // 5: weft.v1.NodeConfig.labels:type_name -> weft.v1.NodeConfig.LabelsEntry
 	6,  // 6: weft.v1.NodeConfig.relays:type_name -> weft.v1.RelayNode
 	4,  // 7: weft.v1.NodeConfig.links:type_name -> weft.v1.LinkSettings
-	1,  // 8: weft.v1.GetConfigResponse.config:type_name -> weft.v1.Configuration
-	1,  // 9: weft.v1.ChangeConfigRequest.apply:type_name -> weft.v1.Configuration
-	10, // 10: weft.v1.ChangeConfigRequest.rollback:type_name -> weft.v1.Rollback
-	3,  // 11: weft.v1.ChangeConfigRequest.add_node:type_name -> weft.v1.Member
-	13, // 12: weft.v1.ConfigProblems.problems:type_name -> weft.v1.ConfigProblem
-	19, // 13: weft.v1.EndSessionResponse.session:type_name -> weft.v1.Session
-	7,  // 14: weft.v1.ConfigService.GetConfig:input_type -> weft.v1.GetConfigRequest
-	9,  // 15: weft.v1.ConfigService.ChangeConfig:input_type -> weft.v1.ChangeConfigRequest
-	14, // 16: weft.v1.ConfigService.EndSession:input_type -> weft.v1.EndSessionRequest
-	8,  // 17: weft.v1.ConfigService.GetConfig:output_type -> weft.v1.GetConfigResponse
-	11, // 18: weft.v1.ConfigService.ChangeConfig:output_type -> weft.v1.ChangeConfigResponse
-	15, // 19: weft.v1.ConfigService.EndSession:output_type -> weft.v1.EndSessionResponse
-	17, // [17:20] is the sub-list for method output_type
-	14, // [14:17] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	19, // 8: weft.v1.NodeConfig.removed_at:type_name -> weft.v1.NodeConfig.RemovedAtEntry
+	1,  // 9: weft.v1.GetConfigResponse.config:type_name -> weft.v1.Configuration
+	1,  // 10: weft.v1.ChangeConfigRequest.apply:type_name -> weft.v1.Configuration
+	10, // 11: weft.v1.ChangeConfigRequest.rollback:type_name -> weft.v1.Rollback
+	3,  // 12: weft.v1.ChangeConfigRequest.add_node:type_name -> weft.v1.Member
+	13, // 13: weft.v1.ConfigProblems.problems:type_name -> weft.v1.ConfigProblem
+	20, // 14: weft.v1.EndSessionResponse.session:type_name -> weft.v1.Session
+	21, // 15: weft.v1.NodeConfig.RemovedAtEntry.value:type_name -> google.protobuf.Timestamp
+	7,  // 16: weft.v1.ConfigService.GetConfig:input_type -> weft.v1.GetConfigRequest
+	9,  // 17: weft.v1.ConfigService.ChangeConfig:input_type -> weft.v1.ChangeConfigRequest
+	14, // 18: weft.v1.ConfigService.EndSession:input_type -> weft.v1.EndSessionRequest
+	8,  // 19: weft.v1.ConfigService.GetConfig:output_type -> weft.v1.GetConfigResponse
+	11, // 20: weft.v1.ConfigService.ChangeConfig:output_type -> weft.v1.ChangeConfigResponse
+	15, // 21: weft.v1.ConfigService.EndSession:output_type -> weft.v1.EndSessionResponse
+	19, // [19:22] is the sub-list for method output_type
+	16, // [16:19] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_weft_v1_config_proto_init() }
@@ -1281,7 +1302,7 @@ func file_weft_v1_config_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_config_proto_rawDesc), len(file_weft_v1_config_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -264,11 +264,11 @@ const (
 	EventType_EVENT_TYPE_NODE_DOWN EventType = 8
 	// Stands for events of the node that were not kept. Sets lost.
 	EventType_EVENT_TYPE_GAP EventType = 9
-	// Somebody changed something, or was refused. Sets actor, action, target,
-	// outcome and perhaps reason.
+	// Somebody changed something, or was refused. Sets audit, and reason unless it
+	// was done.
 	EventType_EVENT_TYPE_AUDIT EventType = 10
-	// From the controller only: a configuration was enabled. Sets revision, actor
-	// and action.
+	// From the controller only: a configuration was enabled. Sets revision, and
+	// action (what caused it).
 	EventType_EVENT_TYPE_CONFIG EventType = 11
 	// An agent noticed a change. Sets action (what changed), target and reason.
 	EventType_EVENT_TYPE_TRAP EventType = 12
@@ -337,59 +337,6 @@ func (x EventType) Number() protoreflect.EnumNumber {
 // Deprecated: Use EventType.Descriptor instead.
 func (EventType) EnumDescriptor() ([]byte, []int) {
 	return file_weft_v1_types_proto_rawDescGZIP(), []int{4}
-}
-
-// Outcome is how an audited action ended.
-type Outcome int32
-
-const (
-	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
-	Outcome_OUTCOME_DONE        Outcome = 1
-	Outcome_OUTCOME_REFUSED     Outcome = 2
-	Outcome_OUTCOME_FAILED      Outcome = 3
-)
-
-// Enum value maps for Outcome.
-var (
-	Outcome_name = map[int32]string{
-		0: "OUTCOME_UNSPECIFIED",
-		1: "OUTCOME_DONE",
-		2: "OUTCOME_REFUSED",
-		3: "OUTCOME_FAILED",
-	}
-	Outcome_value = map[string]int32{
-		"OUTCOME_UNSPECIFIED": 0,
-		"OUTCOME_DONE":        1,
-		"OUTCOME_REFUSED":     2,
-		"OUTCOME_FAILED":      3,
-	}
-)
-
-func (x Outcome) Enum() *Outcome {
-	p := new(Outcome)
-	*p = x
-	return p
-}
-
-func (x Outcome) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_weft_v1_types_proto_enumTypes[5].Descriptor()
-}
-
-func (Outcome) Type() protoreflect.EnumType {
-	return &file_weft_v1_types_proto_enumTypes[5]
-}
-
-func (x Outcome) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Outcome.Descriptor instead.
-func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{5}
 }
 
 // Node is a member of the fabric: one host's agent.
@@ -896,18 +843,15 @@ type Event struct {
 	Session *SessionReport `protobuf:"bytes,9,opt,name=session,proto3" json:"session,omitempty"`
 	Reason  string         `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
 	// How many events a gap stands for.
-	Lost uint64 `protobuf:"varint,11,opt,name=lost,proto3" json:"lost,omitempty"`
-	// Who acted, such as "admin/alice".
-	Actor string `protobuf:"bytes,12,opt,name=actor,proto3" json:"actor,omitempty"`
-	// What was done or tried, such as "node.remove".
+	Lost  uint64 `protobuf:"varint,11,opt,name=lost,proto3" json:"lost,omitempty"`
+	Audit *Audit `protobuf:"bytes,12,opt,name=audit,proto3" json:"audit,omitempty"`
+	// What changed, and what it concerns.
 	Action string `protobuf:"bytes,13,opt,name=action,proto3" json:"action,omitempty"`
-	// What it was done to.
-	Target  string  `protobuf:"bytes,14,opt,name=target,proto3" json:"target,omitempty"`
-	Outcome Outcome `protobuf:"varint,15,opt,name=outcome,proto3,enum=weft.v1.Outcome" json:"outcome,omitempty"`
+	Target string `protobuf:"bytes,14,opt,name=target,proto3" json:"target,omitempty"`
 	// A revision of the configuration.
-	Revision uint64 `protobuf:"varint,16,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,15,opt,name=revision,proto3" json:"revision,omitempty"`
 	// How many repeats of the event were damped before this one.
-	Repeats       uint64 `protobuf:"varint,17,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	Repeats       uint64 `protobuf:"varint,16,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1019,11 +963,11 @@ func (x *Event) GetLost() uint64 {
 	return 0
 }
 
-func (x *Event) GetActor() string {
+func (x *Event) GetAudit() *Audit {
 	if x != nil {
-		return x.Actor
+		return x.Audit
 	}
-	return ""
+	return nil
 }
 
 func (x *Event) GetAction() string {
@@ -1038,13 +982,6 @@ func (x *Event) GetTarget() string {
 		return x.Target
 	}
 	return ""
-}
-
-func (x *Event) GetOutcome() Outcome {
-	if x != nil {
-		return x.Outcome
-	}
-	return Outcome_OUTCOME_UNSPECIFIED
 }
 
 func (x *Event) GetRevision() uint64 {
@@ -1152,7 +1089,7 @@ var File_weft_v1_types_proto protoreflect.FileDescriptor
 
 const file_weft_v1_types_proto_rawDesc = "" +
 	"\n" +
-	"\x13weft/v1/types.proto\x12\aweft.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x02\n" +
+	"\x13weft/v1/types.proto\x12\aweft.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13weft/v1/audit.proto\"\xd2\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x121\n" +
@@ -1197,7 +1134,7 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x10\n" +
 	"\x03gid\x18\x03 \x01(\rR\x03gid\x12\x1c\n" +
 	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12'\n" +
-	"\x0fservice_account\x18\x05 \x01(\tR\x0eserviceAccount\"\xad\x04\n" +
+	"\x0fservice_account\x18\x05 \x01(\tR\x0eserviceAccount\"\x91\x04\n" +
 	"\x05Event\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x122\n" +
@@ -1211,13 +1148,12 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\asession\x18\t \x01(\v2\x16.weft.v1.SessionReportR\asession\x12\x16\n" +
 	"\x06reason\x18\n" +
 	" \x01(\tR\x06reason\x12\x12\n" +
-	"\x04lost\x18\v \x01(\x04R\x04lost\x12\x14\n" +
-	"\x05actor\x18\f \x01(\tR\x05actor\x12\x16\n" +
+	"\x04lost\x18\v \x01(\x04R\x04lost\x12$\n" +
+	"\x05audit\x18\f \x01(\v2\x0e.weft.v1.AuditR\x05audit\x12\x16\n" +
 	"\x06action\x18\r \x01(\tR\x06action\x12\x16\n" +
-	"\x06target\x18\x0e \x01(\tR\x06target\x12*\n" +
-	"\aoutcome\x18\x0f \x01(\x0e2\x10.weft.v1.OutcomeR\aoutcome\x12\x1a\n" +
-	"\brevision\x18\x10 \x01(\x04R\brevision\x12\x18\n" +
-	"\arepeats\x18\x11 \x01(\x04R\arepeats\"\x90\x02\n" +
+	"\x06target\x18\x0e \x01(\tR\x06target\x12\x1a\n" +
+	"\brevision\x18\x0f \x01(\x04R\brevision\x12\x18\n" +
+	"\arepeats\x18\x10 \x01(\x04R\arepeats\"\x90\x02\n" +
 	"\rSessionReport\x12:\n" +
 	"\x04peer\x18\x01 \x01(\tB&\xbaH#r!(\xfd\x012\x1c^[A-Za-z0-9][A-Za-z0-9._-]*$R\x04peer\x12)\n" +
 	"\x10peer_incarnation\x18\x02 \x01(\x04R\x0fpeerIncarnation\x12&\n" +
@@ -1260,12 +1196,7 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x12\x15\n" +
 	"\x11EVENT_TYPE_CONFIG\x10\v\x12\x13\n" +
 	"\x0fEVENT_TYPE_TRAP\x10\f\x12\x14\n" +
-	"\x10EVENT_TYPE_ROUTE\x10\r*]\n" +
-	"\aOutcome\x12\x17\n" +
-	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x10\n" +
-	"\fOUTCOME_DONE\x10\x01\x12\x13\n" +
-	"\x0fOUTCOME_REFUSED\x10\x02\x12\x12\n" +
-	"\x0eOUTCOME_FAILED\x10\x03B1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
+	"\x10EVENT_TYPE_ROUTE\x10\rB1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
 
 var (
 	file_weft_v1_types_proto_rawDescOnce sync.Once
@@ -1279,7 +1210,7 @@ func file_weft_v1_types_proto_rawDescGZIP() []byte {
 	return file_weft_v1_types_proto_rawDescData
 }
 
-var file_weft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_weft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
 var file_weft_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_weft_v1_types_proto_goTypes = []any{
 	(NodeState)(0),                // 0: weft.v1.NodeState
@@ -1287,34 +1218,34 @@ var file_weft_v1_types_proto_goTypes = []any{
 	(SessionState)(0),             // 2: weft.v1.SessionState
 	(EntryKind)(0),                // 3: weft.v1.EntryKind
 	(EventType)(0),                // 4: weft.v1.EventType
-	(Outcome)(0),                  // 5: weft.v1.Outcome
-	(*Node)(nil),                  // 6: weft.v1.Node
-	(*Session)(nil),               // 7: weft.v1.Session
-	(*Route)(nil),                 // 8: weft.v1.Route
-	(*Entry)(nil),                 // 9: weft.v1.Entry
-	(*Principal)(nil),             // 10: weft.v1.Principal
-	(*Event)(nil),                 // 11: weft.v1.Event
-	(*SessionReport)(nil),         // 12: weft.v1.SessionReport
-	nil,                           // 13: weft.v1.Node.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*Node)(nil),                  // 5: weft.v1.Node
+	(*Session)(nil),               // 6: weft.v1.Session
+	(*Route)(nil),                 // 7: weft.v1.Route
+	(*Entry)(nil),                 // 8: weft.v1.Entry
+	(*Principal)(nil),             // 9: weft.v1.Principal
+	(*Event)(nil),                 // 10: weft.v1.Event
+	(*SessionReport)(nil),         // 11: weft.v1.SessionReport
+	nil,                           // 12: weft.v1.Node.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Audit)(nil),                 // 14: weft.v1.Audit
 }
 var file_weft_v1_types_proto_depIdxs = []int32{
-	13, // 0: weft.v1.Node.labels:type_name -> weft.v1.Node.LabelsEntry
+	12, // 0: weft.v1.Node.labels:type_name -> weft.v1.Node.LabelsEntry
 	0,  // 1: weft.v1.Node.state:type_name -> weft.v1.NodeState
-	14, // 2: weft.v1.Node.since:type_name -> google.protobuf.Timestamp
+	13, // 2: weft.v1.Node.since:type_name -> google.protobuf.Timestamp
 	2,  // 3: weft.v1.Session.state:type_name -> weft.v1.SessionState
-	14, // 4: weft.v1.Session.since:type_name -> google.protobuf.Timestamp
-	8,  // 5: weft.v1.Session.route:type_name -> weft.v1.Route
+	13, // 4: weft.v1.Session.since:type_name -> google.protobuf.Timestamp
+	7,  // 5: weft.v1.Session.route:type_name -> weft.v1.Route
 	1,  // 6: weft.v1.Route.kind:type_name -> weft.v1.RouteKind
 	3,  // 7: weft.v1.Entry.kind:type_name -> weft.v1.EntryKind
-	10, // 8: weft.v1.Entry.owner:type_name -> weft.v1.Principal
-	14, // 9: weft.v1.Event.time:type_name -> google.protobuf.Timestamp
+	9,  // 8: weft.v1.Entry.owner:type_name -> weft.v1.Principal
+	13, // 9: weft.v1.Event.time:type_name -> google.protobuf.Timestamp
 	4,  // 10: weft.v1.Event.type:type_name -> weft.v1.EventType
-	9,  // 11: weft.v1.Event.entry:type_name -> weft.v1.Entry
-	10, // 12: weft.v1.Event.client:type_name -> weft.v1.Principal
-	12, // 13: weft.v1.Event.session:type_name -> weft.v1.SessionReport
-	5,  // 14: weft.v1.Event.outcome:type_name -> weft.v1.Outcome
-	8,  // 15: weft.v1.SessionReport.route:type_name -> weft.v1.Route
+	8,  // 11: weft.v1.Event.entry:type_name -> weft.v1.Entry
+	9,  // 12: weft.v1.Event.client:type_name -> weft.v1.Principal
+	11, // 13: weft.v1.Event.session:type_name -> weft.v1.SessionReport
+	14, // 14: weft.v1.Event.audit:type_name -> weft.v1.Audit
+	7,  // 15: weft.v1.SessionReport.route:type_name -> weft.v1.Route
 	16, // [16:16] is the sub-list for method output_type
 	16, // [16:16] is the sub-list for method input_type
 	16, // [16:16] is the sub-list for extension type_name
@@ -1327,12 +1258,13 @@ func file_weft_v1_types_proto_init() {
 	if File_weft_v1_types_proto != nil {
 		return
 	}
+	file_weft_v1_audit_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_types_proto_rawDesc), len(file_weft_v1_types_proto_rawDesc)),
-			NumEnums:      6,
+			NumEnums:      5,
 			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
