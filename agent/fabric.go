@@ -2,9 +2,9 @@ package agent
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/weftfabric/weft/agent/internal/host"
+	"github.com/weftfabric/weft/agent/internal/membership"
 	"github.com/weftfabric/weft/agent/internal/peers"
 	"github.com/weftfabric/weft/agent/internal/state"
 	"github.com/weftfabric/weft/agent/internal/uplink"
@@ -16,10 +16,10 @@ import (
 // fabric joins the agent's parts. It is the host.Fabric and the uplink.Handler.
 type fabric struct {
 	*peers.Manager
-	host   *host.Host
-	uplink *uplink.Uplink
-	state  *state.Folder
-	labels atomic.Pointer[map[string]string]
+	host    *host.Host
+	uplink  *uplink.Uplink
+	state   *state.Folder
+	members *membership.Membership
 }
 
 var entryKinds = map[local.Kind]weftv1.EntryKind{
@@ -34,7 +34,7 @@ var eventTypes = map[host.EventType]weftv1.EventType{
 	host.Disconnected: weftv1.EventType_EVENT_TYPE_DISCONNECT,
 }
 
-func (f *fabric) Labels() map[string]string { return *f.labels.Load() }
+func (f *fabric) Labels() map[string]string { return f.members.Labels() }
 
 func (f *fabric) Locate(ctx context.Context, kind local.Kind, namespace, name string) ([]string, error) {
 	return f.uplink.LookupName(ctx, entryKinds[kind], namespace, name)
@@ -58,7 +58,8 @@ func (f *fabric) State() ([]*weftv1.Entry, []*weftv1.SessionReport) {
 	return entries, f.Sessions()
 }
 
-func (f *fabric) Welcome(self *weftv1.Node) { f.labels.Store(new(self.GetLabels())) }
+// Welcome has nothing to do: the node's labels come with its configuration.
+func (f *fabric) Welcome(*weftv1.Node) {}
 
 func entryOf(e host.Entry) *weftv1.Entry {
 	return &weftv1.Entry{

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weftfabric/weft/agent/internal/host"
+	"github.com/weftfabric/weft/agent/internal/membership"
 	"github.com/weftfabric/weft/agent/internal/peers"
 	"github.com/weftfabric/weft/agent/internal/state"
 	"github.com/weftfabric/weft/agent/internal/uplink"
@@ -45,10 +46,13 @@ func Run(ctx context.Context, config Config) error {
 	defer listener.Close()
 
 	f := &fabric{state: folder}
-	f.labels.Store(&config.Labels)
+	f.members, err = membership.New(membership.Agent{Labels: config.Labels, Plaintext: config.Plaintext, Disk: folder})
+	if err != nil {
+		return err
+	}
 	f.uplink, err = uplink.New(uplink.Config{
 		Controllers: config.Controllers, Credentials: credentials, Incarnation: folder.Incarnation(),
-		Labels: config.Labels, Addresses: addresses, Handler: f, Log: log,
+		Labels: config.Labels, Addresses: addresses, Handler: f, Membership: f.members, Log: log,
 	})
 	if err != nil {
 		return err

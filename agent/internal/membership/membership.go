@@ -132,6 +132,9 @@ func (m *Membership) IsRelay() bool { return m.present.Load().config.GetRelay() 
 // Labels returns the agent's labels, overridden by the configuration's.
 func (m *Membership) Labels() map[string]string { return m.present.Load().labels }
 
+// Plaintext reports whether the agent offers links that are not encrypted.
+func (m *Membership) Plaintext() bool { return m.agent.Plaintext }
+
 // Changed returns a channel that is closed at the next change. Take it before
 // reading what it is to guard.
 func (m *Membership) Changed() <-chan struct{} { return m.present.Load().replaced }

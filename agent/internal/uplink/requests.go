@@ -95,6 +95,8 @@ func (u *Uplink) refused(refusal *weftv1.SessionRefusal) *fault.Error {
 		code = fault.Unreachable
 	case weftv1.RefusalCause_REFUSAL_CAUSE_SELF:
 		code = fault.Invalid
+	case weftv1.RefusalCause_REFUSAL_CAUSE_FORBIDDEN:
+		code = fault.Permission
 	case weftv1.RefusalCause_REFUSAL_CAUSE_UNSPECIFIED:
 	}
 	return fault.New(code, "%s", refusal.GetMessage()).At(refusal.GetPeer())

@@ -38,6 +38,7 @@ func (u *Uplink) reattach(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		u.heedExclusion(err)
 		if time.Since(began) > retryCap {
 			pause.Reset()
 			logged = ""
@@ -130,6 +131,7 @@ func (u *Uplink) deliver(response *weftv1.AttachResponse) {
 	switch body := response.GetBody().(type) {
 	case *weftv1.AttachResponse_Welcome:
 		u.acknowledged(body.Welcome.GetAckedSequence())
+		_ = u.use(body.Welcome.GetConfig()) // It has logged the error.
 		handler.Welcome(body.Welcome.GetNode())
 	case *weftv1.AttachResponse_Ack:
 		u.acknowledged(body.Ack.GetSequence())
@@ -145,6 +147,8 @@ func (u *Uplink) deliver(response *weftv1.AttachResponse) {
 		handler.End(body.SessionEnd)
 	case *weftv1.AttachResponse_Peer:
 		handler.Peer(body.Peer)
+	case *weftv1.AttachResponse_ConfigStep:
+		u.configure(body.ConfigStep)
 	}
 }
 
@@ -190,8 +194,14 @@ func (u *Uplink) send(ctx context.Context, to stream, acked uint64) error {
 	}
 }
 
-// flush sends session requests, one batch of events, and the state if it is due.
+// flush sends the answer to a step, session requests, one batch of events, and
+// the state if it is due.
 func (s *sender) flush() error {
+	if answer := s.answer.Swap(nil); answer != nil {
+		if err := s.stream.Send(&weftv1.AttachRequest{Body: &weftv1.AttachRequest_ConfigAnswer{ConfigAnswer: answer}}); err != nil {
+			return err
+		}
+	}
 	for _, r := range s.unsentRequests() {
 		if err := s.stream.Send(&weftv1.AttachRequest{Body: &weftv1.AttachRequest_SessionRequest{SessionRequest: r}}); err != nil {
 			return err

@@ -67,6 +67,8 @@ type Config struct {
 	// Addresses are where the agent accepts links, best first.
 	Addresses []string
 	Handler   Handler
+	// Membership is required.
+	Membership Membership
 	// Backlog defaults to DefaultBacklog.
 	Backlog int
 	// Log defaults to slog.Default().
@@ -84,6 +86,8 @@ type Uplink struct {
 	delivering sync.Mutex
 	// joins counts the calls of JoinGroup that are under way.
 	joins atomic.Int32
+	// answer is to the latest step of a change, until it is sent.
+	answer atomic.Pointer[weftv1.ConfigAnswer]
 
 	mu       sync.Mutex
 	backlog  backlog
@@ -151,6 +155,7 @@ func (u *Uplink) hello(floor uint64) *weftv1.Hello {
 		Labels:      u.config.Labels,
 		Addresses:   u.config.Addresses,
 		Floor:       floor,
+		Plaintext:   u.config.Membership.Plaintext(),
 	}
 }
 

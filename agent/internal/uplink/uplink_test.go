@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/weftfabric/weft/agent/internal/membership"
 	"github.com/weftfabric/weft/agent/internal/uplink"
 	ct "github.com/weftfabric/weft/controller/controllertest"
 	"github.com/weftfabric/weft/dataplane/fault"
@@ -68,6 +69,9 @@ func start(t *testing.T, c *ct.Controller, node string, config uplink.Config) *a
 	config.Controllers = append(config.Controllers, c.Config.Listen)
 	config.Credentials, config.Incarnation, config.Handler, config.Log = c.Issue(pki.RoleNode, node), 1, a, c.Config.Log
 	var err error
+	if config.Membership, err = membership.New(membership.Agent{}); err != nil {
+		t.Fatal(err)
+	}
 	if a.Uplink, err = uplink.New(config); err != nil {
 		t.Fatal(err)
 	}

@@ -267,10 +267,9 @@ const (
 	// Somebody changed something, or was refused. Sets audit, and reason unless it
 	// was done.
 	EventType_EVENT_TYPE_AUDIT EventType = 10
-	// From the controller only: a configuration was enabled. Sets revision, and
-	// action (what caused it).
+	// From the controller only: a configuration was enabled. Sets revision and reason.
 	EventType_EVENT_TYPE_CONFIG EventType = 11
-	// An agent noticed a change. Sets action (what changed), target and reason.
+	// An agent noticed a change. Sets trap and reason.
 	EventType_EVENT_TYPE_TRAP EventType = 12
 	// A session moved. Sets session, with its route.
 	EventType_EVENT_TYPE_ROUTE EventType = 13
@@ -337,6 +336,59 @@ func (x EventType) Number() protoreflect.EnumNumber {
 // Deprecated: Use EventType.Descriptor instead.
 func (EventType) EnumDescriptor() ([]byte, []int) {
 	return file_weft_v1_types_proto_rawDescGZIP(), []int{4}
+}
+
+// TrapKind is what a trap reports.
+type TrapKind int32
+
+const (
+	TrapKind_TRAP_KIND_UNSPECIFIED TrapKind = 0
+	TrapKind_TRAP_KIND_LINK_LOST   TrapKind = 1
+	TrapKind_TRAP_KIND_PATH_DOWN   TrapKind = 2
+	TrapKind_TRAP_KIND_PATH_UP     TrapKind = 3
+)
+
+// Enum value maps for TrapKind.
+var (
+	TrapKind_name = map[int32]string{
+		0: "TRAP_KIND_UNSPECIFIED",
+		1: "TRAP_KIND_LINK_LOST",
+		2: "TRAP_KIND_PATH_DOWN",
+		3: "TRAP_KIND_PATH_UP",
+	}
+	TrapKind_value = map[string]int32{
+		"TRAP_KIND_UNSPECIFIED": 0,
+		"TRAP_KIND_LINK_LOST":   1,
+		"TRAP_KIND_PATH_DOWN":   2,
+		"TRAP_KIND_PATH_UP":     3,
+	}
+)
+
+func (x TrapKind) Enum() *TrapKind {
+	p := new(TrapKind)
+	*p = x
+	return p
+}
+
+func (x TrapKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TrapKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_weft_v1_types_proto_enumTypes[5].Descriptor()
+}
+
+func (TrapKind) Type() protoreflect.EnumType {
+	return &file_weft_v1_types_proto_enumTypes[5]
+}
+
+func (x TrapKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TrapKind.Descriptor instead.
+func (TrapKind) EnumDescriptor() ([]byte, []int) {
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{5}
 }
 
 // Node is a member of the fabric: one host's agent.
@@ -845,13 +897,9 @@ type Event struct {
 	// How many events a gap stands for.
 	Lost  uint64 `protobuf:"varint,11,opt,name=lost,proto3" json:"lost,omitempty"`
 	Audit *Audit `protobuf:"bytes,12,opt,name=audit,proto3" json:"audit,omitempty"`
-	// What changed, and what it concerns.
-	Action string `protobuf:"bytes,13,opt,name=action,proto3" json:"action,omitempty"`
-	Target string `protobuf:"bytes,14,opt,name=target,proto3" json:"target,omitempty"`
+	Trap  *Trap  `protobuf:"bytes,13,opt,name=trap,proto3" json:"trap,omitempty"`
 	// A revision of the configuration.
-	Revision uint64 `protobuf:"varint,15,opt,name=revision,proto3" json:"revision,omitempty"`
-	// How many repeats of the event were damped before this one.
-	Repeats       uint64 `protobuf:"varint,16,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	Revision      uint64 `protobuf:"varint,14,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -970,18 +1018,11 @@ func (x *Event) GetAudit() *Audit {
 	return nil
 }
 
-func (x *Event) GetAction() string {
+func (x *Event) GetTrap() *Trap {
 	if x != nil {
-		return x.Action
+		return x.Trap
 	}
-	return ""
-}
-
-func (x *Event) GetTarget() string {
-	if x != nil {
-		return x.Target
-	}
-	return ""
+	return nil
 }
 
 func (x *Event) GetRevision() uint64 {
@@ -991,7 +1032,71 @@ func (x *Event) GetRevision() uint64 {
 	return 0
 }
 
-func (x *Event) GetRepeats() uint64 {
+// Trap is a change that an agent saw on the way to another.
+type Trap struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  TrapKind               `protobuf:"varint,1,opt,name=kind,proto3,enum=weft.v1.TrapKind" json:"kind,omitempty"`
+	Peer  string                 `protobuf:"bytes,2,opt,name=peer,proto3" json:"peer,omitempty"`
+	// The address, or "via RELAY".
+	Path string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// How many traps of this kind and path were held back since the last.
+	Repeats       uint32 `protobuf:"varint,4,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trap) Reset() {
+	*x = Trap{}
+	mi := &file_weft_v1_types_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trap) ProtoMessage() {}
+
+func (x *Trap) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_types_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trap.ProtoReflect.Descriptor instead.
+func (*Trap) Descriptor() ([]byte, []int) {
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Trap) GetKind() TrapKind {
+	if x != nil {
+		return x.Kind
+	}
+	return TrapKind_TRAP_KIND_UNSPECIFIED
+}
+
+func (x *Trap) GetPeer() string {
+	if x != nil {
+		return x.Peer
+	}
+	return ""
+}
+
+func (x *Trap) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Trap) GetRepeats() uint32 {
 	if x != nil {
 		return x.Repeats
 	}
@@ -1015,7 +1120,7 @@ type SessionReport struct {
 
 func (x *SessionReport) Reset() {
 	*x = SessionReport{}
-	mi := &file_weft_v1_types_proto_msgTypes[6]
+	mi := &file_weft_v1_types_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1132,7 @@ func (x *SessionReport) String() string {
 func (*SessionReport) ProtoMessage() {}
 
 func (x *SessionReport) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_types_proto_msgTypes[6]
+	mi := &file_weft_v1_types_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1145,7 @@ func (x *SessionReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionReport.ProtoReflect.Descriptor instead.
 func (*SessionReport) Descriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{6}
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SessionReport) GetPeer() string {
@@ -1134,7 +1239,7 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x10\n" +
 	"\x03gid\x18\x03 \x01(\rR\x03gid\x12\x1c\n" +
 	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12'\n" +
-	"\x0fservice_account\x18\x05 \x01(\tR\x0eserviceAccount\"\x91\x04\n" +
+	"\x0fservice_account\x18\x05 \x01(\tR\x0eserviceAccount\"\xea\x03\n" +
 	"\x05Event\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x122\n" +
@@ -1149,11 +1254,14 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x06reason\x18\n" +
 	" \x01(\tR\x06reason\x12\x12\n" +
 	"\x04lost\x18\v \x01(\x04R\x04lost\x12$\n" +
-	"\x05audit\x18\f \x01(\v2\x0e.weft.v1.AuditR\x05audit\x12\x16\n" +
-	"\x06action\x18\r \x01(\tR\x06action\x12\x16\n" +
-	"\x06target\x18\x0e \x01(\tR\x06target\x12\x1a\n" +
-	"\brevision\x18\x0f \x01(\x04R\brevision\x12\x18\n" +
-	"\arepeats\x18\x10 \x01(\x04R\arepeats\"\x90\x02\n" +
+	"\x05audit\x18\f \x01(\v2\x0e.weft.v1.AuditR\x05audit\x12!\n" +
+	"\x04trap\x18\r \x01(\v2\r.weft.v1.TrapR\x04trap\x12\x1a\n" +
+	"\brevision\x18\x0e \x01(\x04R\brevision\"o\n" +
+	"\x04Trap\x12%\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x11.weft.v1.TrapKindR\x04kind\x12\x12\n" +
+	"\x04peer\x18\x02 \x01(\tR\x04peer\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12\x18\n" +
+	"\arepeats\x18\x04 \x01(\rR\arepeats\"\x90\x02\n" +
 	"\rSessionReport\x12:\n" +
 	"\x04peer\x18\x01 \x01(\tB&\xbaH#r!(\xfd\x012\x1c^[A-Za-z0-9][A-Za-z0-9._-]*$R\x04peer\x12)\n" +
 	"\x10peer_incarnation\x18\x02 \x01(\x04R\x0fpeerIncarnation\x12&\n" +
@@ -1196,7 +1304,12 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x12\x15\n" +
 	"\x11EVENT_TYPE_CONFIG\x10\v\x12\x13\n" +
 	"\x0fEVENT_TYPE_TRAP\x10\f\x12\x14\n" +
-	"\x10EVENT_TYPE_ROUTE\x10\rB1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
+	"\x10EVENT_TYPE_ROUTE\x10\r*n\n" +
+	"\bTrapKind\x12\x19\n" +
+	"\x15TRAP_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13TRAP_KIND_LINK_LOST\x10\x01\x12\x17\n" +
+	"\x13TRAP_KIND_PATH_DOWN\x10\x02\x12\x15\n" +
+	"\x11TRAP_KIND_PATH_UP\x10\x03B1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
 
 var (
 	file_weft_v1_types_proto_rawDescOnce sync.Once
@@ -1210,47 +1323,51 @@ func file_weft_v1_types_proto_rawDescGZIP() []byte {
 	return file_weft_v1_types_proto_rawDescData
 }
 
-var file_weft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_weft_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_weft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_weft_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_weft_v1_types_proto_goTypes = []any{
 	(NodeState)(0),                // 0: weft.v1.NodeState
 	(RouteKind)(0),                // 1: weft.v1.RouteKind
 	(SessionState)(0),             // 2: weft.v1.SessionState
 	(EntryKind)(0),                // 3: weft.v1.EntryKind
 	(EventType)(0),                // 4: weft.v1.EventType
-	(*Node)(nil),                  // 5: weft.v1.Node
-	(*Session)(nil),               // 6: weft.v1.Session
-	(*Route)(nil),                 // 7: weft.v1.Route
-	(*Entry)(nil),                 // 8: weft.v1.Entry
-	(*Principal)(nil),             // 9: weft.v1.Principal
-	(*Event)(nil),                 // 10: weft.v1.Event
-	(*SessionReport)(nil),         // 11: weft.v1.SessionReport
-	nil,                           // 12: weft.v1.Node.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*Audit)(nil),                 // 14: weft.v1.Audit
+	(TrapKind)(0),                 // 5: weft.v1.TrapKind
+	(*Node)(nil),                  // 6: weft.v1.Node
+	(*Session)(nil),               // 7: weft.v1.Session
+	(*Route)(nil),                 // 8: weft.v1.Route
+	(*Entry)(nil),                 // 9: weft.v1.Entry
+	(*Principal)(nil),             // 10: weft.v1.Principal
+	(*Event)(nil),                 // 11: weft.v1.Event
+	(*Trap)(nil),                  // 12: weft.v1.Trap
+	(*SessionReport)(nil),         // 13: weft.v1.SessionReport
+	nil,                           // 14: weft.v1.Node.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Audit)(nil),                 // 16: weft.v1.Audit
 }
 var file_weft_v1_types_proto_depIdxs = []int32{
-	12, // 0: weft.v1.Node.labels:type_name -> weft.v1.Node.LabelsEntry
+	14, // 0: weft.v1.Node.labels:type_name -> weft.v1.Node.LabelsEntry
 	0,  // 1: weft.v1.Node.state:type_name -> weft.v1.NodeState
-	13, // 2: weft.v1.Node.since:type_name -> google.protobuf.Timestamp
+	15, // 2: weft.v1.Node.since:type_name -> google.protobuf.Timestamp
 	2,  // 3: weft.v1.Session.state:type_name -> weft.v1.SessionState
-	13, // 4: weft.v1.Session.since:type_name -> google.protobuf.Timestamp
-	7,  // 5: weft.v1.Session.route:type_name -> weft.v1.Route
+	15, // 4: weft.v1.Session.since:type_name -> google.protobuf.Timestamp
+	8,  // 5: weft.v1.Session.route:type_name -> weft.v1.Route
 	1,  // 6: weft.v1.Route.kind:type_name -> weft.v1.RouteKind
 	3,  // 7: weft.v1.Entry.kind:type_name -> weft.v1.EntryKind
-	9,  // 8: weft.v1.Entry.owner:type_name -> weft.v1.Principal
-	13, // 9: weft.v1.Event.time:type_name -> google.protobuf.Timestamp
+	10, // 8: weft.v1.Entry.owner:type_name -> weft.v1.Principal
+	15, // 9: weft.v1.Event.time:type_name -> google.protobuf.Timestamp
 	4,  // 10: weft.v1.Event.type:type_name -> weft.v1.EventType
-	8,  // 11: weft.v1.Event.entry:type_name -> weft.v1.Entry
-	9,  // 12: weft.v1.Event.client:type_name -> weft.v1.Principal
-	11, // 13: weft.v1.Event.session:type_name -> weft.v1.SessionReport
-	14, // 14: weft.v1.Event.audit:type_name -> weft.v1.Audit
-	7,  // 15: weft.v1.SessionReport.route:type_name -> weft.v1.Route
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	9,  // 11: weft.v1.Event.entry:type_name -> weft.v1.Entry
+	10, // 12: weft.v1.Event.client:type_name -> weft.v1.Principal
+	13, // 13: weft.v1.Event.session:type_name -> weft.v1.SessionReport
+	16, // 14: weft.v1.Event.audit:type_name -> weft.v1.Audit
+	12, // 15: weft.v1.Event.trap:type_name -> weft.v1.Trap
+	5,  // 16: weft.v1.Trap.kind:type_name -> weft.v1.TrapKind
+	8,  // 17: weft.v1.SessionReport.route:type_name -> weft.v1.Route
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_weft_v1_types_proto_init() }
@@ -1264,8 +1381,8 @@ func file_weft_v1_types_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_types_proto_rawDesc), len(file_weft_v1_types_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   8,
+			NumEnums:      6,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
