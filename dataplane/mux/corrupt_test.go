@@ -73,7 +73,10 @@ func TestACorruptFrameEndsOnlyItsSession(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			s.send(b)
-			wantCode(t, s.expectFault(frameGoodbye), fault.Corrupt)
+			goodbye := s.expectFault(frameGoodbye)
+			if wantCode(t, goodbye, fault.Corrupt); goodbye.Node != "" {
+				t.Errorf("the goodbye does not leave it to the peer to name its sender: %v", goodbye)
+			}
 			receive(s.agent, s.agent.Done())
 			s.checkEnded()
 			for _, err := range []*fault.Error{s.agent.Err(), s.client.Err(), s.channel.Err()} {

@@ -95,6 +95,7 @@ type Mux struct {
 	lastOpened streamID // by this end
 	lastTaken  streamID // by the peer
 	accepting  int      // calls of the Acceptor in progress
+	heldBytes  int      // of the puts that wait in all the Served
 	queue      fifo[*strand]
 	turn       *strand // the one that has just left queue
 	turnEnd    uint64  // about where in the outbox the last frame that needed a turn ends
@@ -105,7 +106,7 @@ func New(config Config) *Mux {
 	m := &Mux{
 		config:     config,
 		set:        doorbell.NewSet(),
-		openSlots:  make(chan struct{}, maxOpening),
+		openSlots:  make(chan struct{}, MaxOpening),
 		done:       make(chan struct{}),
 		patience:   silenceLimit,
 		in:         newInbox(),

@@ -12,10 +12,10 @@ import (
 const (
 	// MaxStreams bounds a session's channels and imports together.
 	MaxStreams = 16384
-	// maxOpening bounds one end's opens in progress; more wait.
-	maxOpening = 256
+	// MaxOpening bounds one end's opens in progress; more wait.
+	MaxOpening = 256
 	// maxAccepting leaves room for calls whose opener has given up.
-	maxAccepting = 2 * maxOpening
+	maxAccepting = 2 * MaxOpening
 )
 
 var errAbandoned = fault.New(fault.Closed, "the opener gave up")

@@ -79,7 +79,7 @@ func (m *Mux) produce() bool {
 	worked := m.giveTurns()
 	worked = m.set.Poll() || worked
 	if m.out.unacked() > maxQueuedBytes {
-		m.fail(fault.New(fault.Limit, "the session has %d bytes queued that the peer does not take; check the link", m.out.unacked()).At(m.config.Peer))
+		m.blame(fault.New(fault.Limit, "the session has %d bytes queued that the peer does not take; check the link", m.out.unacked()))
 		return false
 	}
 	if m.out.unsent() > 0 {
@@ -116,9 +116,17 @@ func (m *Mux) fail(reason *fault.Error) {
 	}
 }
 
+// blame is fail for a reason in which each end names the other.
+func (m *Mux) blame(reason *fault.Error) {
+	if m.err == nil {
+		m.fail(reason)
+		m.err = reason.At(m.config.Peer)
+	}
+}
+
 // corrupt ends the session because the peer broke the protocol.
 func (m *Mux) corrupt(what string) {
-	m.fail(fault.New(fault.Corrupt, "the session is corrupt and was ended: %s; the next use starts a new one", what).At(m.config.Peer))
+	m.blame(fault.New(fault.Corrupt, "the session is corrupt and was ended: %s; the next use starts a new one", what))
 }
 
 func (m *Mux) shutDown() {

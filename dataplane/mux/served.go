@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weftfabric/weft/dataplane/fault"
+	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/dataplane/shm"
 )
 
@@ -29,6 +30,7 @@ type Served struct {
 	// only the last can lack data.
 	backlog      fifo[task]
 	backlogBytes int
+	budget       port.Budget // nil unless Charge was called
 
 	// While lending, all that gets have lent lies between these offsets.
 	lentFrom, lentTo uint64
@@ -44,6 +46,7 @@ type task struct {
 	// from moved on are in held, at their offsets in the put.
 	arrived int
 	held    []byte
+	charged bool // held is on the budget
 }
 
 func (t *task) missing() int {
@@ -119,7 +122,13 @@ func (s *Served) revoke(reason *fault.Error) {
 func (s *Served) release(*fault.Error) {
 	s.cancel()
 	s.pause()
+	for i := range s.backlog.len() {
+		s.drop(s.backlog.at(i))
+	}
 	s.backlog = fifo[task]{}
+	if s.budget != nil {
+		s.budget.Close()
+	}
 	if s.signalled {
 		s.m.callbacks.add(func() { close(s.done) })
 	} else {
@@ -182,7 +191,9 @@ func (s *Served) place(n int) []byte {
 	case t.err != nil:
 		return nil
 	case t.held == nil:
-		t.held = make([]byte, t.length)
+		if s.hold(t); t.held == nil {
+			return nil
+		}
 	}
 	return t.held[t.arrived : t.arrived+n]
 }
@@ -299,6 +310,9 @@ func (s *Served) finish(result uint64) {
 		s.m.emitFault(frameFailed, s.id, t.err)
 	} else {
 		s.m.emitWord(frameDone, s.id, result)
+	}
+	if t.held != nil {
+		s.drop(t)
 	}
 	s.backlogBytes -= t.length
 	s.backlog.pop()

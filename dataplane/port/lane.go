@@ -68,6 +68,9 @@ func (e *end) switchTo(region *shm.Region) {
 		region.Release()
 	} else if old := p.resized[e.lane]; old != nil {
 		old.Release()
+		if !p.side.Writes(e.lane) { // a writer's is held until the reader leaves it
+			p.budget.Give(mappedCost(old.Size()))
+		}
 	}
 	p.resized[e.lane] = region
 }
@@ -104,16 +107,26 @@ func (t *Tx) Resize(cells int) error {
 	if !t.Fits(0) {
 		return fault.New(fault.WouldBlock, "the queue is full")
 	}
-	region, file, err := shm.Create("ring", int64(ring.Bytes(cells)))
+	p, cost := t.port, allocatedCost(int64(ring.Bytes(cells)))
+	p.drain() // the reader may have left a ring
+	if err := p.budget.Take(cost); err != nil {
+		return err
+	}
+	region, file, err := shm.Create("ring", cost.Allocated)
 	if err != nil {
+		p.budget.Give(cost)
 		return err
 	}
 	defer file.Close()
 	packet := binary.LittleEndian.AppendUint32([]byte{packetRing, byte(t.lane)}, uint32(cells))
 	if err := t.port.socket.trySend(packet, file); err != nil {
 		region.Release()
+		p.budget.Give(cost)
 		return fault.New(fault.Limit, "the peer takes no new queue: %v; check that it is running", err)
 	}
+	p.mu.Lock()
+	p.written[t.lane] = append(p.written[t.lane], cost)
+	p.mu.Unlock()
 	t.TryWrite(Resized, uint64(cells), nil)
 	t.Writer = ring.NewWriter(region.Bytes(), cells, t.port.socket.ring)
 	t.switchTo(region)
@@ -157,5 +170,7 @@ func (r *Rx) follow() bool {
 	p.mu.Unlock()
 	r.Reader = ring.NewReader(offers[0].region.Bytes(), offers[0].cells, p.socket.ring)
 	r.switchTo(offers[0].region)
+	// If this is lost, the writer counts the old ring for longer.
+	_ = p.socket.trySend([]byte{packetFollowed, byte(r.lane)}, nil)
 	return true
 }

@@ -130,6 +130,8 @@ func (p *Port) take(packet []byte, file *os.File) *fault.Error {
 		p.dropShared(binary.LittleEndian.Uint32(payload))
 	case kind == packetRing && len(payload) == 5 && file != nil:
 		return p.takeRing(Lane(payload[0]), int(binary.LittleEndian.Uint32(payload[1:])), file)
+	case kind == packetFollowed && len(payload) == 1 && Lane(payload[0]) < Lanes:
+		p.takeFollowed(Lane(payload[0]))
 	case kind == packetShare, kind == packetUnshare, kind == packetRing:
 		return fault.New(fault.Corrupt, "a packet was malformed, or its descriptor did not arrive; check the limit on open files (ulimit -n)")
 	}
@@ -142,7 +144,7 @@ func (p *Port) takeShared(id uint32, file *os.File) *fault.Error {
 	if p.released || p.shared[id] != nil || len(p.shared) >= MaxShared {
 		return fault.New(fault.Corrupt, "a buffer was shared twice, or more than %d were", MaxShared)
 	}
-	region, err := shm.Map(file, true)
+	region, err := p.mapTheirs(file)
 	if err != nil {
 		return fault.From(err)
 	}
@@ -158,6 +160,7 @@ func (p *Port) dropShared(id uint32) {
 	defer p.mu.Unlock()
 	if region := p.shared[id]; region != nil {
 		region.Release()
+		p.budget.Give(mappedCost(region.Size()))
 		delete(p.shared, id)
 	}
 }
@@ -168,7 +171,7 @@ func (p *Port) takeRing(lane Lane, cells int, file *os.File) *fault.Error {
 	if p.released || lane >= Lanes || p.side.Writes(lane) || ring.CheckDepth(cells) != nil || len(p.offered[lane]) >= maxOffered {
 		return fault.New(fault.Corrupt, "lane %d cannot be resized to %d cells now", lane, cells)
 	}
-	region, err := shm.Map(file, true)
+	region, err := p.mapTheirs(file)
 	if err != nil {
 		return fault.From(err)
 	}
@@ -178,4 +181,29 @@ func (p *Port) takeRing(lane Lane, cells int, file *os.File) *fault.Error {
 	}
 	p.offered[lane] = append(p.offered[lane], offeredRing{region, cells})
 	return nil
+}
+
+// takeFollowed stops counting the ring that the lane's reader has left.
+func (p *Port) takeFollowed(lane Lane) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if rings := p.written[lane]; p.followed[lane] && len(rings) > 1 {
+		p.budget.Give(rings[0])
+		p.written[lane] = rings[1:]
+	}
+	p.followed[lane] = true
+}
+
+// mapTheirs maps memory that the peer sent, if the budget has room. A failure
+// ends the port, so Release gives back what it took.
+func (p *Port) mapTheirs(file *os.File) (*shm.Region, error) {
+	region, err := shm.Map(file, true)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.budget.Take(mappedCost(region.Size())); err != nil {
+		region.Release()
+		return nil, err
+	}
+	return region, nil
 }

@@ -24,6 +24,7 @@ type Port struct {
 	side     Side
 	geometry Geometry
 	socket   socket
+	budget   Budget
 	tx       [Lanes]*Tx
 	rx       [Lanes]*Rx
 
@@ -44,18 +45,31 @@ type Port struct {
 	resized [Lanes]*shm.Region
 	// offered holds the rings that the peer has sent and not yet switched to.
 	offered [Lanes][]offeredRing
-	shared  map[uint32]*shm.Region
+	// written holds the cost of each ring that this side has made for a lane,
+	// from the one that the reader is in, if that is one of them, to the newest.
+	written [Lanes][]Cost
+	// followed says that the lane's reader has left the ring that it began with.
+	followed [Lanes]bool
+	shared   map[uint32]*shm.Region
 }
 
 // Open returns one side of the port whose memory came from NewMemory. It takes
 // over sock, even on failure, and does not keep memory.
 func Open(side Side, sock, memory *os.File) (*Port, error) {
+	return OpenWithin(Unlimited{}, side, sock, memory)
+}
+
+// OpenWithin is Open for a port whose later rings and shared buffers are charged
+// to budget. It closes budget on failure, or else on Release.
+func OpenWithin(budget Budget, side Side, sock, memory *os.File) (*Port, error) {
 	s, err := newSocket(sock)
 	if err != nil {
+		budget.Close()
 		return nil, err
 	}
-	p := &Port{side: side, socket: s, accepted: make(chan struct{}), done: make(chan struct{})}
+	p := &Port{side: side, socket: s, budget: budget, accepted: make(chan struct{}), done: make(chan struct{})}
 	if err := p.mapLanes(memory); err != nil {
+		budget.Close()
 		s.sendClose(fault.From(err))
 		return nil, err
 	}
@@ -190,6 +204,7 @@ func (p *Port) Release() {
 		region.Release()
 	}
 	p.shared = nil
+	p.budget.Close()
 }
 
 // Discard is Close and Release, for a port that nobody is reading.

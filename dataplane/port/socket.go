@@ -26,13 +26,14 @@ func SocketPair() (a, b *os.File, err error) {
 
 // A packet is a type byte and a payload. Unknown types are ignored.
 const (
-	packetBell    = 1 // look at the rings
-	packetAccept  = 2 // the acceptor takes the port
-	packetClose   = 3 // an encoded fault.Error
-	packetShare   = 4 // u32 id, and a memfd
-	packetUnshare = 5 // u32 id
-	packetRing    = 6 // u8 lane, u32 depth, and a memfd
-	packetSignal  = 7 // u64 count of all signals so far
+	packetBell     = 1 // look at the rings
+	packetAccept   = 2 // the acceptor takes the port
+	packetClose    = 3 // an encoded fault.Error
+	packetShare    = 4 // u32 id, and a memfd
+	packetUnshare  = 5 // u32 id
+	packetRing     = 6 // u8 lane, u32 depth, and a memfd
+	packetSignal   = 7 // u64 count of all signals so far
+	packetFollowed = 8 // u8 lane, whose reader has moved to its next ring
 
 	maxPacketBytes = 512 + fault.MaxMessageBytes
 )
