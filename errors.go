@@ -39,7 +39,7 @@ var (
 	ErrInvalid = errors.New("invalid argument")
 	// ErrNoMemory means that there is no room for the shared memory.
 	ErrNoMemory = errors.New("out of memory")
-	// ErrLimit means that a limit on how many there may be is reached.
+	// ErrLimit means that a limit on how many there may be, or a [Quota], is reached.
 	ErrLimit = errors.New("limit reached")
 	// ErrVersion means that the peer's version cannot talk to this one.
 	ErrVersion = errors.New("incompatible version")

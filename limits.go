@@ -7,6 +7,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/shm"
 	"github.com/weftfabric/weft/dataplane/wire"
 	"github.com/weftfabric/weft/internal/access"
+	"github.com/weftfabric/weft/internal/local"
 	"github.com/weftfabric/weft/internal/names"
 )
 
@@ -31,21 +32,41 @@ type Limits struct {
 	Handlers int
 	// MinDepth and MaxDepth bound the depth of a channel or a circuit, in cells.
 	MinDepth, MaxDepth int
+	// Quotas are what this client's identity may hold of its agent, by name:
+	// "connections", "names", "channels", "descriptors", "mappings", "requests",
+	// "rate" (requests a second), and in bytes "memory", "mapped" and "exports".
+	Quotas map[string]Quota
 
 	_ struct{} // literals must name their fields
 }
 
-// Limits returns the client's present limits.
+// Quota is a bound that all the clients with one uid, namespace and service
+// account share on a node. A call that would pass it fails with [ErrLimit].
+type Quota struct {
+	// Limit is how much they may have, and Used how much they have now.
+	Limit, Used int64
+	// Flag is the option of "weft agent" that sets Limit, without its dashes.
+	Flag string
+
+	_ struct{} // literals must name their fields
+}
+
+// Limits returns the client's present limits. It asks the agent for the quotas.
 func (c *Client) Limits(ctx context.Context) (Limits, error) {
 	if err := ctx.Err(); err != nil {
 		return Limits{}, err
 	}
-	if c.ctx.Err() != nil {
-		return Limits{}, wrap(errClientClosed, "")
+	reply, _, err := c.ask(ctx, local.Request{Op: local.OpQuotas})
+	if err != nil {
+		return Limits{}, wrap(err, "")
+	}
+	quotas := make(map[string]Quota)
+	for _, q := range reply.Quotas {
+		quotas[q.Name] = Quota{Limit: q.Limit, Used: q.Used, Flag: q.Flag}
 	}
 	return Limits{
 		SegmentBytes: shm.Room(), NameBytes: names.MaxBytes, Rules: access.MaxRules,
 		Words: wire.MaxWords, RequestBytes: maxMediumBytes, Unanswered: maxUnanswered, Handlers: len(Endpoint{}.handlers),
-		MinDepth: ring.MinCells, MaxDepth: ring.MaxCells,
+		MinDepth: ring.MinCells, MaxDepth: ring.MaxCells, Quotas: quotas,
 	}, nil
 }

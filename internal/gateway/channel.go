@@ -8,7 +8,7 @@ import (
 )
 
 func (s *service) openChannel(ctx context.Context, target *weftv1.Target) (*weft.Channel, error) {
-	return s.client.Dial(ctx, target.GetName(), &weft.DialOptions{Namespace: target.GetNamespace(), Wait: target.GetWait(), MaxBody: maxBodyBytes})
+	return s.client.Dial(ctx, target.GetName(), &weft.DialOptions{Namespace: target.GetNamespace(), Wait: target.GetWait(), Depth: channelDepth, MaxBody: maxBodyBytes})
 }
 
 func (s *service) Dial(ctx context.Context, request *weftv1.DialRequest) (*weftv1.DialResponse, error) {

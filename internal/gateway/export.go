@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/internal/quota"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -24,11 +25,11 @@ func (s *service) Export(stream weftv1.AgentService_ExportServer) error {
 		return refuse(weft.ErrInvalid, "the first step of an export must be create")
 	}
 	size := first.GetCreate().GetSize()
-	charge := max(size, int64(os.Getpagesize()))
-	if !s.gateway.exported.TryAcquire(charge) {
-		return refuse(weft.ErrLimit, "%d more bytes would pass the %d that gRPC clients may export here: close a segment, or raise the agent's --grpc-export-limit", size, s.gateway.exportBytes).at(s.client.Node())
+	hold, err := s.take(quota.Amounts{quota.Exports: max(size, int64(os.Getpagesize())), quota.Descriptors: 4, quota.Mappings: 2})
+	if err != nil {
+		return err
 	}
-	defer s.gateway.exported.Release(charge)
+	defer hold.Release()
 	segment, err := s.client.Create(size, nil)
 	if err != nil {
 		return err

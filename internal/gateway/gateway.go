@@ -23,14 +23,11 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/quota"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-// DefaultExportBytes is the default limit on what gRPC clients export.
-const DefaultExportBytes = 1 << 30
-
 const (
-	maxConnections = 256
 	// maxCalls is per connection. gRPC clients queue those beyond it.
 	maxCalls = 128
 	// maxOwned bounds a connection's Export and Listen streams. It is below
@@ -42,58 +39,51 @@ const (
 	pieceBytes   = 1 << 20
 
 	handshakeTimeout = 10 * time.Second
+	// refusalTime is how long a connection that could not attach is told so.
+	refusalTime = 2 * time.Second
 )
 
-// Gateway holds what an agent's gRPC connections share.
-type Gateway struct {
-	log         *slog.Logger
-	health      *health.Server
-	connections *semaphore.Weighted
-	// exported counts segments' bytes, which are charged to the agent's process.
-	exported    *semaphore.Weighted
-	exportBytes int64
+// gateway holds what an agent's gRPC connections share.
+type gateway struct {
+	log    *slog.Logger
+	health *health.Server
 }
 
-// New returns a gateway whose clients together may export up to exportBytes.
-func New(exportBytes int64, log *slog.Logger) *Gateway {
-	g := &Gateway{
-		log: log, health: health.NewServer(), connections: semaphore.NewWeighted(maxConnections),
-		exported: semaphore.NewWeighted(exportBytes), exportBytes: exportBytes,
-	}
-	g.health.SetServingStatus(weftv1.AgentService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
-	return g
-}
-
-// Handler returns what serves each of an agent's gRPC connections.
+// Handler returns what serves each of an agent's gRPC connections, until that or
+// the context ends. The context has the caller's quota.Account, unless the dialer
+// fails: every call then gets the dialer's error.
 func Handler(log *slog.Logger) func(context.Context, net.Conn, local.Dialer) {
-	return New(DefaultExportBytes, log).Serve
+	g := &gateway{log: log, health: health.NewServer()}
+	g.health.SetServingStatus(weftv1.AgentService_ServiceDesc.ServiceName, healthv1.HealthCheckResponse_SERVING)
+	return g.serve
 }
 
 // service is AgentService for one connection.
 type service struct {
 	weftv1.UnimplementedAgentServiceServer
-	gateway  *Gateway
+	// refusal, if set, is why there is no client, and what every call gets.
+	refusal  error
+	account  quota.Account
 	client   *weft.Client
 	imports  handles[*weft.Import]
 	channels handles[*weft.Channel]
 	owned    *semaphore.Weighted
 }
 
-// Serve runs one connection until it or ctx ends, and then frees all that it held.
-func (g *Gateway) Serve(ctx context.Context, conn net.Conn, dial local.Dialer) {
-	if !g.connections.TryAcquire(1) {
-		g.log.Warn("refused a gRPC connection: have clients share theirs", "limit", maxConnections)
-		return
+func (g *gateway) serve(ctx context.Context, conn net.Conn, dial local.Dialer) {
+	s := &service{owned: semaphore.NewWeighted(maxOwned)}
+	if s.client, s.refusal = weft.Attach(local.WithDialer(ctx, dial), nil); s.refusal == nil {
+		s.account = quota.AccountOf(ctx)
+		s.imports = handles[*weft.Import]{connect: s.openImport, account: s.account, cost: importCost}
+		s.channels = handles[*weft.Channel]{connect: s.openChannel, account: s.account, cost: channelCost}
+		defer s.imports.releaseHolds()
+		defer s.channels.releaseHolds()
+		defer s.client.Close()
+	} else {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, refusalTime)
+		defer cancel()
 	}
-	defer g.connections.Release(1)
-	client, err := weft.Attach(local.WithDialer(ctx, dial), nil)
-	if err != nil {
-		g.log.Warn("cannot attach a gRPC client", "error", err)
-		return
-	}
-	defer client.Close()
-	s := &service{gateway: g, client: client, owned: semaphore.NewWeighted(maxOwned)}
-	s.imports.connect, s.channels.connect = s.openImport, s.openChannel
 
 	server := g.newServer(s)
 	defer server.Stop()
@@ -103,7 +93,7 @@ func (g *Gateway) Serve(ctx context.Context, conn net.Conn, dial local.Dialer) {
 	_ = server.Serve(listener) // its error only says that the connection has ended
 }
 
-func (g *Gateway) newServer(s *service) *grpc.Server {
+func (g *gateway) newServer(s *service) *grpc.Server {
 	onPanic := recovery.WithRecoveryHandler(func(cause any) error {
 		g.log.Error("a gRPC call panicked", "cause", cause, "stack", string(debug.Stack()))
 		return &failure{code: codes.Internal, reason: "INTERNAL", message: "the agent failed: see its log", uncertain: true}
@@ -114,11 +104,13 @@ func (g *Gateway) newServer(s *service) *grpc.Server {
 		grpc.WaitForHandlers(true),
 		grpc.ChainUnaryInterceptor(
 			explainUnary,
+			s.admitUnary,
 			recovery.UnaryServerInterceptor(onPanic),
 			validation.UnaryServerInterceptor(protovalidate.GlobalValidator),
 		),
 		grpc.ChainStreamInterceptor(
 			explainStream,
+			s.admitStream,
 			recovery.StreamServerInterceptor(onPanic),
 			validation.StreamServerInterceptor(protovalidate.GlobalValidator),
 		),

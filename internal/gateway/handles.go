@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/internal/quota"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -22,6 +23,9 @@ type connected interface {
 // replaces one, since the next of that name may lead to another owner unnoticed.
 type handles[T connected] struct {
 	connect func(context.Context, *weftv1.Target) (T, error)
+	// Each handle is charged to account at cost.
+	account quota.Account
+	cost    quota.Amounts
 
 	mu   sync.Mutex
 	open map[handleKey]handle[T]
@@ -30,8 +34,9 @@ type handles[T connected] struct {
 type handleKey struct{ namespace, name string }
 
 type handle[T connected] struct {
-	id string
-	to T
+	id   string
+	to   T
+	hold *quota.Hold
 }
 
 func keyOf(target *weftv1.Target) handleKey {
@@ -52,13 +57,19 @@ func (h *handles[T]) get(ctx context.Context, target *weftv1.Target) (handle[T],
 	case full:
 		return kept, errTooManyHandles
 	}
+	hold, err := h.account.Take(h.cost)
+	if err != nil {
+		return kept, refusalOf(err)
+	}
 	opened, err := h.connect(ctx, target)
 	if err != nil {
+		hold.Release()
 		return kept, err
 	}
-	kept, took, err := h.keep(keyOf(target), opened)
+	kept, took, err := h.keep(keyOf(target), opened, hold)
 	if !took {
 		_ = opened.Close()
+		hold.Release()
 	}
 	return kept, err
 }
@@ -66,7 +77,7 @@ func (h *handles[T]) get(ctx context.Context, target *weftv1.Target) (handle[T],
 var errTooManyHandles = refuse(weft.ErrLimit, "a connection may have %d imports and as many channels: release some", maxHandles)
 
 // keep takes over opened, unless a concurrent call has opened the same name first.
-func (h *handles[T]) keep(key handleKey, opened T) (kept handle[T], took bool, err error) {
+func (h *handles[T]) keep(key handleKey, opened T, hold *quota.Hold) (kept handle[T], took bool, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if first, found := h.open[key]; found {
@@ -78,7 +89,7 @@ func (h *handles[T]) keep(key handleKey, opened T) (kept handle[T], took bool, e
 	if h.open == nil {
 		h.open = make(map[handleKey]handle[T])
 	}
-	h.open[key] = handle[T]{rand.Text(), opened}
+	h.open[key] = handle[T]{rand.Text(), opened, hold}
 	return h.open[key], true, nil
 }
 
@@ -102,6 +113,16 @@ func (h *handles[T]) release(target *weftv1.Target) {
 	h.mu.Unlock()
 	if found {
 		_ = kept.to.Close()
+		kept.hold.Release()
+	}
+}
+
+// releaseHolds is for when the client has closed the handles.
+func (h *handles[T]) releaseHolds() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, kept := range h.open {
+		kept.hold.Release()
 	}
 }
 

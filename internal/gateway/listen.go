@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/internal/quota"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -24,6 +25,7 @@ const (
 type listener struct {
 	stream   weftv1.AgentService_ListenServer
 	endpoint *weft.Endpoint
+	inbound  inbound
 	// ctx ends when the client has no more steps.
 	ctx context.Context
 	// receives holds those that wait behind the one being served.
@@ -52,12 +54,19 @@ func (s *service) Listen(stream weftv1.AgentService_ListenServer) error {
 	if first.GetOpen() == nil {
 		return refuse(weft.ErrInvalid, "the first step of a listen must be open")
 	}
+	hold, err := s.take(endpointCost)
+	if err != nil {
+		return err
+	}
+	defer hold.Release()
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 	l := &listener{
 		stream: stream, ctx: ctx, receives: make(chan *weftv1.ListenRequest_Receive, maxReceives),
 		slots: make(chan struct{}, maxUnanswered), unanswered: make(map[uint64]*weft.Request),
+		inbound: inbound{account: s.account, holds: make(map[*weft.Peer]*quota.Hold)},
 	}
+	defer l.inbound.close()
 	if err := l.open(s.client, first.GetOpen()); err != nil {
 		return err
 	}
@@ -76,7 +85,9 @@ func (l *listener) open(client *weft.Client, open *weftv1.ListenRequest_Open) (e
 	}
 	l.sending.Lock() // no delivery may come before the name
 	defer l.sending.Unlock()
-	l.endpoint, err = client.Listen(l.ctx, open.GetName(), &weft.ListenOptions{Allow: rulesOf(open.GetAllow()), Handlers: handlers, MaxBody: maxBodyBytes})
+	l.endpoint, err = client.Listen(l.ctx, open.GetName(), &weft.ListenOptions{
+		Allow: rulesOf(open.GetAllow()), Handlers: handlers, MaxBody: maxBodyBytes, MailboxBytes: mailboxBytes, OnQueue: l.inbound.onQueue,
+	})
 	if err == nil {
 		l.send(&weftv1.ListenResponse{News: &weftv1.ListenResponse_Name{Name: l.endpoint.Name()}})
 	}

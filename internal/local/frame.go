@@ -64,6 +64,12 @@ func rightsOf(files []*os.File) ([]byte, error) {
 
 // Read receives a frame. The caller closes the files.
 func Read[F Frame](conn *net.UnixConn) (*F, []*os.File, error) {
+	return ReadWithin[F](conn, func(int) error { return nil })
+}
+
+// ReadWithin is Read that first asks admit, with the frame's length. After an
+// error the connection is of no more use.
+func ReadWithin[F Frame](conn *net.UnixConn, admit func(bytes int) error) (*F, []*os.File, error) {
 	var length [lengthBytes]byte
 	rights := make([]byte, unix.CmsgSpace(4*maxFiles))
 	n, rightsLen, _, _, err := conn.ReadMsgUnix(length[:], rights)
@@ -72,8 +78,13 @@ func Read[F Frame](conn *net.UnixConn) (*F, []*os.File, error) {
 	}
 	files := port.Files(rights[:rightsLen])
 	var frame *F
-	if _, err = io.ReadFull(conn, length[n:]); err == nil {
-		frame, err = decode[F](conn, binary.LittleEndian.Uint32(length[:]))
+	_, err = io.ReadFull(conn, length[n:])
+	bytes := binary.LittleEndian.Uint32(length[:])
+	if err == nil && bytes <= maxFrameBytes { // decode refuses the others
+		err = admit(int(bytes))
+	}
+	if err == nil {
+		frame, err = decode[F](conn, bytes)
 	}
 	if err != nil {
 		port.CloseFiles(files)

@@ -62,6 +62,8 @@ const (
 	OpJoin Op = "join"
 	// OpSelect lists the nodes that a Selector picks.
 	OpSelect Op = "select"
+	// OpQuotas lists the quotas of the client's identity, and their use.
+	OpQuotas Op = "quotas"
 	// OpCancel abandons the request with the same ID, and has no reply.
 	OpCancel Op = "cancel"
 )
@@ -135,7 +137,17 @@ type Reply struct {
 	RoundTrip time.Duration   `json:"round_trip_ns,omitempty"`
 	Roster    *Roster         `json:"roster,omitempty"`
 	Nodes     []string        `json:"nodes,omitempty"`
+	Quotas    []Quota         `json:"quotas,omitempty"`
 	Trace     json.RawMessage `json:"trace,omitempty"`
+}
+
+// Quota is how much of something an identity may have, and has.
+type Quota struct {
+	Name string `json:"name"`
+	// Flag is the option of weft agent that sets Limit.
+	Flag  string `json:"flag"`
+	Limit int64  `json:"limit"`
+	Used  int64  `json:"used"`
 }
 
 // Grant is the answer to an import or a dial.

@@ -9,6 +9,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/internal/access"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/quota"
 )
 
 // importer is one whose operations the agent carries out.
@@ -52,16 +53,7 @@ func (a *acceptor) AcceptChannel(ctx context.Context, request []byte, g port.Geo
 	if err != nil {
 		return nil, nil, err
 	}
-	memory, err := port.NewMemory(g)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer memory.Close()
-	grant, socket, err := a.registry.introduce(ctx, o.Target, o.Caller, a.epoch, memory)
-	if err != nil {
-		return nil, nil, err
-	}
-	p, err := port.Open(port.Dialer, socket, memory)
+	p, grant, err := a.offer(ctx, o, g)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -76,6 +68,28 @@ func (a *acceptor) AcceptChannel(ctx context.Context, request []byte, g port.Geo
 	return p, reply, nil
 }
 
+// offer makes a channel's rings at the caller's expense, and gives the endpoint's
+// owner the other side.
+func (a *acceptor) offer(ctx context.Context, o opening, g port.Geometry) (*port.Port, *local.Grant, error) {
+	hold, err := a.registry.ledger.Account(o.Caller).Take(portCost(quota.Memory, g.Bytes()))
+	if err != nil {
+		return nil, nil, err
+	}
+	memory, err := port.NewMemory(g)
+	if err != nil {
+		hold.Release()
+		return nil, nil, err
+	}
+	defer memory.Close()
+	grant, socket, err := a.registry.introduce(ctx, o.Target, o.Caller, a.epoch, memory)
+	if err != nil {
+		hold.Release()
+		return nil, nil, err
+	}
+	p, err := port.OpenWithin(budget{hold}, port.Dialer, socket, memory)
+	return p, grant, err
+}
+
 func (a *acceptor) AcceptImport(ctx context.Context, request []byte, served *mux.Served) (reply []byte, err error) {
 	o, err := a.parse(request, local.KindSegment)
 	if err != nil {
@@ -83,11 +97,20 @@ func (a *acceptor) AcceptImport(ctx context.Context, request []byte, served *mux
 	}
 	r := a.registry
 	err = r.admit(ctx, o.Target, o.Caller, func(p *publication, right access.Right) (err error) {
+		// An importer on this host was counted when it got its tether and its port.
+		counted := a.peer != r.node
+		var cost quota.Amounts
+		if counted {
+			cost[quota.Channels] = 1
+		}
+		hold, err := r.ledger.Account(o.Caller).Take(cost)
+		if err != nil {
+			return err
+		}
+		served.Charge(budget{hold})
 		p.served[served] = &importer{o.Caller, right, p.memory.signals()}
 		served.OnSignal(p.tether.Signal)
 		served.Serve(p.memory.region, right == access.Write)
-		// An importer on this host was counted when it got its tether.
-		counted := a.peer != r.node
 		if counted {
 			r.count(p, o.Caller, Connected)
 		}

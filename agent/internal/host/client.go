@@ -11,19 +11,21 @@ import (
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/internal/access"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/quota"
 )
 
 const (
-	// maxRequests is how many of a client's requests may be waiting at once.
-	maxRequests = 1024
+	// maxReplies is how many replies may queue behind the notices.
+	maxReplies = 1024
 	// maxNotices is how many connects may queue for an owner that is not reading.
 	maxNotices = 1024
 )
 
-// outgoing is a frame on its way to a client, which owns its files.
+// outgoing is a frame on its way to a client, which owns its files and its hold.
 type outgoing struct {
 	reply local.Reply
 	files []*os.File
+	hold  *quota.Hold
 }
 
 // client is one attached process.
@@ -31,9 +33,10 @@ type client struct {
 	host     *Host
 	id       clientID
 	identity access.Identity
+	account  quota.Account
 	conn     *net.UnixConn
 	// out is closed by serve, once nothing can send on it.
-	out chan outgoing
+	out chan *outgoing
 	// writing is held to write a frame.
 	writing sync.Mutex
 
@@ -49,10 +52,10 @@ type client struct {
 // serve runs a connection that has sent the preface, until it ends.
 func (h *Host) serve(agentCtx context.Context, conn *net.UnixConn, identity access.Identity) {
 	c := &client{
-		host: h, identity: identity, conn: conn, out: make(chan outgoing, maxRequests+maxNotices),
+		host: h, identity: identity, account: h.registry.ledger.Account(identity), conn: conn, out: make(chan *outgoing, maxReplies+maxNotices),
 		published: make(map[key]*publication), mapped: make(map[*publication]int), waiting: make(map[uint64]context.CancelFunc),
 	}
-	if !c.hello() {
+	if !c.hello(agentCtx) {
 		return
 	}
 	ctx, cancel := context.WithCancel(agentCtx)
@@ -67,24 +70,28 @@ func (h *Host) serve(agentCtx context.Context, conn *net.UnixConn, identity acce
 	writer.Wait()
 }
 
-func (c *client) hello() bool {
-	request, files, err := local.Read[local.Request](c.conn)
+func (c *client) hello(ctx context.Context) bool {
+	request, files, hold, err := c.read()
+	defer hold.Release()
 	if err != nil {
 		c.explainDrop(err)
 		return false
 	}
 	port.CloseFiles(files)
-	lock, err := c.join(request)
+	lock, err := c.join(ctx, request)
 	if err != nil {
 		_ = local.Write(c.conn, &local.Reply{ID: request.ID, Error: fault.From(err).At(c.identity.Node)})
 		return false
 	}
 	_ = c.conn.SetReadDeadline(time.Time{})
-	c.out <- outgoing{local.Reply{ID: request.ID, Hello: &local.Hello{Version: local.Version, Identity: c.identity}}, []*os.File{lock}}
+	c.reply(request.ID, nil, local.Reply{Hello: &local.Hello{Version: local.Version, Identity: c.identity}}, []*os.File{lock}, nil)
 	return true
 }
 
-func (c *client) join(request *local.Request) (*os.File, error) {
+func (c *client) join(ctx context.Context, request *local.Request) (*os.File, error) {
+	if err := c.account.Pace(ctx); err != nil {
+		return nil, err
+	}
 	hello := request.Hello
 	switch {
 	case request.Op != local.OpHello || hello == nil:
@@ -104,6 +111,7 @@ func (c *client) writeFrames() {
 			_ = c.conn.Close()
 		}
 		port.CloseFiles(frame.files)
+		frame.hold.Release()
 	}
 }
 
@@ -113,57 +121,107 @@ func (c *client) write(reply *local.Reply, files ...*os.File) error {
 	return local.Write(c.conn, reply, files...)
 }
 
-// explainDrop tells a client that sent a corrupt frame why its connection ends.
+// explainDrop tells a client that sent a corrupt frame, or one that its quota has no
+// room for, why its connection ends.
 func (c *client) explainDrop(err error) {
 	if fault.Has(err, fault.Corrupt) {
 		c.host.config.Log.Warn("dropped a client", "client", c.identity, "error", err)
+	}
+	if fault.Has(err, fault.Corrupt) || fault.Has(err, fault.Limit) {
 		_ = c.conn.SetWriteDeadline(time.Now().Add(time.Second))
 		_ = c.write(&local.Reply{Error: fault.From(err).At(c.identity.Node)})
 	}
 }
 
-// reply waits for room, so a client that does not read stalls only itself.
-func (c *client) reply(id uint64, reply local.Reply, files []*os.File, err error) {
+// reply waits for room, so a client that does not read stalls only itself. It
+// takes over the hold, which may be nil.
+func (c *client) reply(id uint64, hold *quota.Hold, reply local.Reply, files []*os.File, err error) {
 	if err != nil {
 		reply = local.Reply{Error: fault.From(err)}
 	}
 	reply.ID = id
-	c.out <- outgoing{reply, files}
+	c.out <- &outgoing{reply, files, hold}
 }
 
 // notify tells the client of a connect, and takes over the files. The registry
 // is locked.
 func (c *client) notify(notice *local.Notice, files ...*os.File) error {
+	hold, err := c.account.Take(quota.Amounts{quota.Descriptors: int64(len(files))})
+	if err != nil {
+		port.CloseFiles(files)
+		return err
+	}
 	if len(c.out) < maxNotices {
 		select {
-		case c.out <- outgoing{local.Reply{Notice: notice}, files}:
+		case c.out <- &outgoing{local.Reply{Notice: notice}, files, hold}:
 			return nil
 		default:
 		}
 	}
 	port.CloseFiles(files)
+	hold.Release()
 	return fault.New(fault.Limit, "the owner has left %d connects unanswered: check that it is running", maxNotices).At(c.identity.Node)
+}
+
+// read returns the next request, and a hold on the memory of a long one. The hold
+// is nil after an error.
+func (c *client) read() (request *local.Request, files []*os.File, hold *quota.Hold, err error) {
+	request, files, err = local.ReadWithin[local.Request](c.conn, func(bytes int) (err error) {
+		if bytes <= freeFrameBytes {
+			bytes = 0
+		}
+		hold, err = c.account.Take(quota.Amounts{quota.Memory: int64(bytes)})
+		return err
+	})
+	if err != nil {
+		hold.Release()
+		return nil, nil, nil, err
+	}
+	return request, files, hold, nil
 }
 
 func (c *client) readRequests(ctx context.Context, requests *sync.WaitGroup) {
 	for {
-		request, files, err := local.Read[local.Request](c.conn)
+		request, files, hold, err := c.read()
 		if err != nil {
 			c.explainDrop(err)
 			return
 		}
+		// What gives something back is slowed down like the rest, but never refused.
+		err = c.account.Pace(ctx)
 		switch request.Op {
-		case local.OpPublish:
-			tether, err := c.host.registry.publish(c, request, files)
-			c.reply(request.ID, local.Reply{}, present(tether), err)
-		case local.OpFreeze, local.OpUnpublish, local.OpRestored, local.OpRelease, local.OpCancel:
+		case local.OpCancel:
 			port.CloseFiles(files)
-			if err := c.amend(request); request.Op != local.OpCancel {
-				c.reply(request.ID, local.Reply{}, nil, err)
-			}
+			hold.Release()
+			c.finish(request.ID)
+		case local.OpFreeze, local.OpUnpublish, local.OpRestored, local.OpRelease:
+			port.CloseFiles(files)
+			c.reply(request.ID, hold, local.Reply{}, nil, c.amend(request))
+		case local.OpQuotas:
+			port.CloseFiles(files)
+			c.reply(request.ID, hold, local.Reply{Quotas: c.quotas()}, nil, nil)
 		default:
-			c.start(ctx, requests, request, files)
+			if request.Op == local.OpPublish && c.host.registry.owns(c, request) {
+				err = nil // it may revoke, or end a freeze, and returns no descriptor
+			} else if err == nil {
+				err = hold.Grow(requestCost(request.Op))
+			}
+			c.carryOut(ctx, requests, request, files, hold, err)
 		}
+	}
+}
+
+// carryOut serves a request that takes something, unless a quota has refused it.
+func (c *client) carryOut(ctx context.Context, requests *sync.WaitGroup, request *local.Request, files []*os.File, hold *quota.Hold, refusal error) {
+	switch {
+	case refusal != nil:
+		port.CloseFiles(files)
+		c.reply(request.ID, hold, local.Reply{}, nil, refusal)
+	case request.Op == local.OpPublish:
+		tether, err := c.host.registry.publish(c, request, files)
+		c.reply(request.ID, hold, local.Reply{}, present(tether), err)
+	default:
+		c.start(ctx, requests, request, files, hold)
 	}
 }
 
@@ -177,14 +235,9 @@ func present(file *os.File) []*os.File {
 // amend serves the requests that take effect at once and in order.
 func (c *client) amend(request *local.Request) error {
 	r := c.host.registry
-	switch request.Op {
-	case local.OpCancel:
-		c.finish(request.ID)
-		return nil
-	case local.OpRestored:
+	if request.Op == local.OpRestored {
 		r.restored(c)
 		return nil
-	default:
 	}
 	if request.Publication == nil {
 		return fault.New(fault.Invalid, "a request to %s needs a publication", request.Op)
@@ -212,22 +265,27 @@ func (c *client) ownKey(target local.Target) (key, error) {
 }
 
 // start serves a request that may wait, on a goroutine of its own.
-func (c *client) start(ctx context.Context, requests *sync.WaitGroup, request *local.Request, files []*os.File) {
+func (c *client) start(ctx context.Context, requests *sync.WaitGroup, request *local.Request, files []*os.File, hold *quota.Hold) {
 	c.mu.Lock()
-	refused := len(c.waiting) >= maxRequests || c.waiting[request.ID] != nil
+	refused := c.waiting[request.ID] != nil
 	if !refused {
 		ctx, c.waiting[request.ID] = context.WithCancel(ctx)
 	}
 	c.mu.Unlock()
 	if refused {
 		port.CloseFiles(files)
-		c.reply(request.ID, local.Reply{}, nil, fault.New(fault.Limit, "a client may have %d requests waiting, each with its own id", maxRequests))
+		c.reply(request.ID, hold, local.Reply{}, nil, fault.New(fault.Invalid, "a request with id %d is waiting already: give each its own", request.ID))
 		return
+	}
+	// Only a dial takes a descriptor, and just one.
+	if request.Op != local.OpDial {
+		port.CloseFiles(files)
+		files = nil
 	}
 	requests.Go(func() {
 		reply, results, err := c.answer(ctx, request, files)
 		port.CloseFiles(files)
-		c.reply(request.ID, reply, results, err)
+		c.reply(request.ID, hold, reply, results, err)
 		c.finish(request.ID)
 		c.mu.Lock()
 		defer c.mu.Unlock()

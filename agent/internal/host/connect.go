@@ -12,6 +12,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/wire"
 	"github.com/weftfabric/weft/internal/access"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/quota"
 )
 
 // caller returns the client's identity with this node's present labels.
@@ -79,6 +80,11 @@ func (c *client) carry(ctx context.Context, target local.Target, memory *os.File
 	if err != nil {
 		return nil, nil, err
 	}
+	leave, err := c.host.openings.enter(ctx, openingKey{quota.KeyOf(c.identity), target.Node}, maxOpeningsOfEach)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer leave()
 	request, err := json.Marshal(opening{target, c.identity})
 	if err != nil {
 		return nil, nil, err
@@ -87,7 +93,7 @@ func (c *client) carry(ctx context.Context, target local.Target, memory *os.File
 	if err != nil {
 		return nil, nil, err
 	}
-	p, err := port.Open(port.Acceptor, mine, memory)
+	p, err := c.openPort(target.Kind, mine, memory)
 	if err != nil {
 		_ = theirs.Close()
 		return nil, nil, err

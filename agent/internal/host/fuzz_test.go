@@ -18,6 +18,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/shm"
 	"github.com/weftfabric/weft/internal/access"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/quota"
 )
 
 // island is a Fabric with no other node and no controller.
@@ -82,7 +83,7 @@ func FuzzRequests(f *testing.F) {
 	defer memory.Close()
 	f.Fuzz(func(t *testing.T, script string) {
 		config, k := Config{Node: "n1", Fabric: island{}, Log: slog.New(slog.DiscardHandler)}, keeper{t.TempDir()}
-		h, conns := &Host{config: config, registry: newRegistry(config, k, map[key]clientID{})}, connectedPair(t)
+		h, conns := &Host{config: config, registry: newRegistry(config, newLedger(config, quota.Machine{OpenFiles: 1024, Mappings: 1024}), k, map[key]clientID{})}, connectedPair(t)
 		served := make(chan struct{})
 		go func() {
 			defer close(served)
@@ -106,6 +107,9 @@ func FuzzRequests(f *testing.F) {
 		}
 		if left, _ := os.ReadDir(k.dir); len(left)+len(h.Directory())+len(h.registry.clients) != 0 {
 			t.Errorf("the client left %v on disk and %v published", left, h.Directory())
+		}
+		if held := h.Usage(); len(held) != 0 {
+			t.Errorf("the client is still charged %v", held)
 		}
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/internal/access"
+	"github.com/weftfabric/weft/internal/quota"
 )
 
 // grpcPreface starts the connection preface of HTTP/2, and is as long as
@@ -26,10 +27,18 @@ type replayed struct {
 
 func (r replayed) Read(p []byte) (int, error) { return r.reader.Read(p) }
 
+// replay returns a connection that has sent grpcPreface as it was before.
+func replay(conn net.Conn) net.Conn {
+	return replayed{conn, io.MultiReader(strings.NewReader(grpcPreface), conn)}
+}
+
 // serveGateway runs a connection that has sent grpcPreface. The gateway's only
 // way into the fabric is a dialer that is bound to the caller's identity, so it
 // can do for a caller just what the caller could do itself.
 func (h *Host) serveGateway(ctx context.Context, conn *net.UnixConn, identity access.Identity) {
+	account := h.registry.ledger.Account(identity)
+	hold, refusal := account.Take(quota.Amounts{quota.Descriptors: 2}) // the ends of an attachment
+	defer hold.Release()
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	attachments, ended := make(chan *net.UnixConn), make(chan struct{})
@@ -45,6 +54,9 @@ func (h *Host) serveGateway(ctx context.Context, conn *net.UnixConn, identity ac
 		}
 	})
 	dial := func(dialing context.Context) (*net.UnixConn, error) {
+		if refusal != nil {
+			return nil, refusal
+		}
 		mine, theirs, err := streamPair()
 		if err != nil {
 			return nil, fault.New(fault.Limit, "cannot make a socket pair: %v; raise the agent's limit on open files", err)
@@ -58,7 +70,7 @@ func (h *Host) serveGateway(ctx context.Context, conn *net.UnixConn, identity ac
 		_, _ = mine.Close(), theirs.Close()
 		return nil, fault.New(fault.NoAgent, "the gRPC connection has ended")
 	}
-	h.config.Gateway(ctx, replayed{conn, io.MultiReader(strings.NewReader(grpcPreface), conn)}, dial)
+	h.config.Gateway(quota.WithAccount(ctx, account), replay(conn), dial)
 }
 
 func streamPair() (a, b *net.UnixConn, err error) {

@@ -86,6 +86,8 @@ type Event struct {
 	Peer access.Identity
 	// Quota names the quota that refused, and Reason is what Peer was told.
 	Quota, Reason string
+	// Repeats is how many like refusals went unreported before this one.
+	Repeats int
 }
 
 // greetingTimeout is how long a new connection has to say what it is.
@@ -96,6 +98,10 @@ type Host struct {
 	config   Config
 	listener *net.UnixListener
 	registry *registry
+	// refusals holds the connections that are being told of their quota: all of
+	// them under the zero key, and each under its identity's.
+	refusals turnstile[quota.Key]
+	openings turnstile[openingKey]
 }
 
 // New reads the kept names and listens on the socket. Run must follow.
@@ -104,11 +110,15 @@ func New(config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	machine, err := quota.ThisMachine()
+	if err != nil {
+		return nil, err
+	}
 	listener, err := listen(config.Socket)
 	if err != nil {
 		return nil, err
 	}
-	return &Host{config: config, listener: listener, registry: newRegistry(config, keeper, kept)}, nil
+	return &Host{config: config, listener: listener, registry: newRegistry(config, newLedger(config, machine), keeper, kept)}, nil
 }
 
 func listen(path string) (*net.UnixListener, error) {
@@ -152,7 +162,7 @@ func (h *Host) Run(ctx context.Context) error {
 			h.config.Log.Warn("cannot accept a client; check the limit on open files", "error", err)
 			time.Sleep(100 * time.Millisecond)
 		default:
-			clients.Go(func() { h.greet(ctx, conn) })
+			h.greet(ctx, conn, &clients)
 		}
 	}
 }
@@ -160,14 +170,39 @@ func (h *Host) Run(ctx context.Context) error {
 // Directory returns everything that is published.
 func (h *Host) Directory() []Entry { return h.registry.directory() }
 
-func (h *Host) greet(ctx context.Context, conn *net.UnixConn) {
+func (h *Host) greet(ctx context.Context, conn *net.UnixConn, clients *sync.WaitGroup) {
 	identity, err := h.identify(conn)
 	if err != nil {
 		h.config.Log.Warn("cannot identify a client", "error", err)
 		_ = conn.Close()
 		return
 	}
-	h.converse(ctx, conn, identity)
+	h.receive(ctx, conn, identity, clients)
+}
+
+// receive starts serving or refusing a connection. It charges first, so that
+// connections cannot pile up uncounted.
+func (h *Host) receive(ctx context.Context, conn *net.UnixConn, identity access.Identity, clients *sync.WaitGroup) {
+	hold, err := h.registry.ledger.Account(identity).Take(connectionCost)
+	if err == nil {
+		clients.Go(func() {
+			defer hold.Release()
+			h.converse(ctx, conn, identity)
+		})
+		return
+	}
+	if leaveOwn, ok := h.refusals.try(quota.KeyOf(identity), maxRefusalsOfEach); ok {
+		if leaveAll, ok := h.refusals.try(quota.Key{}, maxRefusals); ok {
+			clients.Go(func() {
+				defer leaveAll()
+				defer leaveOwn()
+				h.refuse(ctx, conn, err)
+			})
+			return
+		}
+		leaveOwn()
+	}
+	_ = conn.Close()
 }
 
 // converse serves the protocol that a connection's first bytes name, and closes it.

@@ -40,7 +40,7 @@ func reopened(t *testing.T, k keeper) map[key]clientID {
 func TestAGreetingThatIsGivenUpCostsNoNames(t *testing.T) {
 	c := &client{id: idOf("secret")}
 	k, held := keptOnDisk(t, c.id)
-	r := newRegistry(Config{}, k, reopened(t, k))
+	r := newRegistry(Config{}, nil, k, reopened(t, k))
 	lock, err := r.join(c)
 	if err != nil {
 		t.Fatal(err)

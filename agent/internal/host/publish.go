@@ -8,10 +8,39 @@ import (
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/internal/access"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/quota"
 )
 
-// maxNames is how many names one client may have published.
-const maxNames = 4096
+// publicationCost is what the agent holds for a name. mem is nil for an endpoint.
+func publicationCost(allow []string, mem *memory) quota.Amounts {
+	cost := quota.Amounts{quota.Names: 1}
+	for _, rule := range allow {
+		cost[quota.Memory] += int64(len(rule))
+	}
+	if mem != nil {
+		// The memory, the status page and the tether.
+		cost[quota.Descriptors], cost[quota.Mappings], cost[quota.Mapped] = 3, 1, mem.region.Size()
+		if mem.readOnly != nil {
+			cost[quota.Descriptors]++
+		}
+	}
+	return cost
+}
+
+// charge makes cost the publication's. Only what it adds must fit, so an owner at
+// its quota can still revoke.
+func (p *publication) charge(cost quota.Amounts) error {
+	var more, less quota.Amounts
+	for r := range quota.Resources {
+		more[r], less[r] = max(0, cost[r]-p.cost[r]), max(0, p.cost[r]-cost[r])
+	}
+	if err := p.hold.Grow(more); err != nil {
+		return err
+	}
+	p.hold.Shrink(less)
+	p.cost = cost
+	return nil
+}
 
 // publish makes or updates a publication, and takes over the files. For a new
 // segment it returns the exporter's end of the agent's tether.
@@ -44,12 +73,18 @@ func (r *registry) publish(c *client, request *local.Request, files []*os.File) 
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p := c.published[k]
+	p, cost := c.published[k], publicationCost(wanted.Allow, mem)
 	if p == nil || p.id != wanted.ID {
-		p = &publication{key: k, id: wanted.ID, owner: c, circuit: request.Circuit}
-		if tether, err = r.add(p); err != nil {
+		p = &publication{key: k, id: wanted.ID, owner: c, circuit: request.Circuit, cost: cost}
+		if p.hold, err = c.account.Take(cost); err != nil {
 			return nil, err
 		}
+		if tether, err = r.add(p); err != nil {
+			p.hold.Release()
+			return nil, err
+		}
+	} else if err := p.charge(cost); err != nil {
+		return nil, err
 	}
 	p.allow, p.list = wanted.Allow, list
 	if mem != nil {
@@ -60,14 +95,20 @@ func (r *registry) publish(c *client, request *local.Request, files []*os.File) 
 	return tether, nil
 }
 
+// owns reports whether a request to publish is for a publication that c has.
+func (r *registry) owns(c *client, request *local.Request) bool {
+	k, err := c.ownKey(request.Target)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := c.published[k]
+	return err == nil && p != nil && request.Publication != nil && p.id == request.Publication.ID
+}
+
 // add gives a new publication its name.
 func (r *registry) add(p *publication) (tether *os.File, err error) {
 	k, c := p.key, p.owner
 	if keptFor, kept := r.keptFor(k); r.published[k] != nil || kept && keptFor != c.id {
 		return nil, fault.New(fault.NameTaken, "%s %q is taken: choose another name, or stop its owner", k.kind, k.name).At(r.node)
-	}
-	if len(c.published) >= maxNames {
-		return nil, fault.New(fault.Limit, "a client may publish %d names: unpublish some", maxNames)
 	}
 	if err := r.keeper.keep(c.id, k); err != nil {
 		return nil, fault.New(fault.Internal, "the agent cannot write to its state folder: %v", err).At(r.node)
@@ -170,6 +211,7 @@ func (r *registry) remove(p *publication, reason *fault.Error) {
 	}
 	delete(r.published, p.key)
 	delete(p.owner.published, p.key)
+	p.hold.Release()
 	r.announce()
 	r.report(Unpublished, p, access.Identity{})
 	if p.memory != nil {

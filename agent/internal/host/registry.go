@@ -14,6 +14,7 @@ import (
 	"github.com/weftfabric/weft/internal/access"
 	"github.com/weftfabric/weft/internal/local"
 	"github.com/weftfabric/weft/internal/names"
+	"github.com/weftfabric/weft/internal/quota"
 )
 
 // restoreTimeout is how long a connect waits for a name whose owner has yet to
@@ -48,6 +49,9 @@ type publication struct {
 	allow   []string
 	list    access.List
 	circuit bool
+	// hold is on cost, which is what the owner is charged for it.
+	hold *quota.Hold
+	cost quota.Amounts
 
 	// The rest is a segment's.
 	memory *memory
@@ -64,6 +68,7 @@ type registry struct {
 	node   string
 	fabric Fabric
 	keeper keeper
+	ledger *quota.Ledger
 
 	mu        sync.Mutex
 	published map[key]*publication
@@ -74,9 +79,9 @@ type registry struct {
 	changed chan struct{}
 }
 
-func newRegistry(config Config, keeper keeper, kept map[key]clientID) *registry {
+func newRegistry(config Config, ledger *quota.Ledger, keeper keeper, kept map[key]clientID) *registry {
 	return &registry{
-		node: config.Node, fabric: config.Fabric, keeper: keeper, kept: kept,
+		node: config.Node, fabric: config.Fabric, ledger: ledger, keeper: keeper, kept: kept,
 		published: make(map[key]*publication), clients: make(map[clientID]*client), changed: make(chan struct{}),
 	}
 }
