@@ -196,10 +196,14 @@ func (c *commit) add(u *update) {
 	c.bytes, c.widest, c.newIDs = c.bytes+tx.bytes, max(c.widest, tx.width()), c.newIDs+tx.newIDs
 }
 
-// send commits, waits until the view shows the outcome, and returns the updates
-// that met a conflict.
+// send commits, and returns the updates that met a conflict.
 func (s *Store) send(term *Term, c *commit) (again []*update) {
-	outcomes, err := s.transact(term, c)
+	var conditions []clientv3.Cmp
+	if c.newIDs > 0 {
+		conditions = append(conditions, clientv3.Compare(clientv3.ModRevision(s.prefix+lastNodeIDKey), "=", c.lastIDModified))
+		c.ops = append(c.ops, clientv3.OpPut(s.prefix+lastNodeIDKey, strconv.FormatUint(c.lastID+c.newIDs, 10)))
+	}
+	outcomes, err := s.transact(term, c.revision, conditions, c.ops)
 	for i, u := range c.updates {
 		if err == nil && (i >= len(outcomes) || !outcomes[i].GetResponseTxn().GetSucceeded()) {
 			again = append(again, u)
@@ -210,30 +214,27 @@ func (s *Store) send(term *Term, c *commit) (again []*update) {
 	return again
 }
 
-func (s *Store) transact(term *Term, c *commit) ([]*etcdserverpb.ResponseOp, error) {
+// transact sends a transaction that was made from the view at a revision, and
+// waits until the view shows what it wrote, or else what it conflicted with.
+func (s *Store) transact(term *Term, read int64, conditions []clientv3.Cmp, ops []clientv3.Op) ([]*etcdserverpb.ResponseOp, error) {
 	ctx, cancel := context.WithTimeout(term, etcdTimeout)
 	defer cancel()
-	txn := s.client.Txn(ctx)
-	if c.newIDs > 0 {
-		txn = txn.If(clientv3.Compare(clientv3.ModRevision(s.prefix+lastNodeIDKey), "=", c.lastIDModified))
-		c.ops = append(c.ops, clientv3.OpPut(s.prefix+lastNodeIDKey, strconv.FormatUint(c.lastID+c.newIDs, 10)))
-	}
-	response, err := txn.Then(c.ops...).Commit()
+	response, err := s.client.Txn(ctx).If(conditions...).Then(ops...).Commit()
 	if err != nil {
 		return nil, fmt.Errorf("write to etcd: %w", err)
 	}
-	conflict := !response.Succeeded || slices.ContainsFunc(response.Responses[:len(c.updates)], func(r *etcdserverpb.ResponseOp) bool {
-		return !r.GetResponseTxn().GetSucceeded()
+	conflict := !response.Succeeded || slices.ContainsFunc(response.Responses, func(r *etcdserverpb.ResponseOp) bool {
+		return r.GetResponseTxn() != nil && !r.GetResponseTxn().GetSucceeded()
 	})
-	switch revision, wrote := response.Header.GetRevision(), slices.ContainsFunc(response.Responses, wrote); {
-	case revision < c.revision, revision == c.revision && (conflict || wrote):
+	switch revision, changed := response.Header.GetRevision(), slices.ContainsFunc(response.Responses, wrote); {
+	case revision < read, revision == read && (conflict || changed):
 		term.end(errRewound)
 		return nil, errRewound
-	case wrote:
+	case changed:
 		err = s.await(ctx, revision)
 	case conflict:
 		// The conflicting write is under the prefix, so the watch will bring it.
-		err = s.await(ctx, c.revision+1)
+		err = s.await(ctx, read+1)
 	}
 	return response.Responses, err
 }

@@ -20,6 +20,8 @@ import (
 const (
 	indexBits       = 12
 	maxEventsPerTxn = 1 << indexBits
+	// maxTrimmed is how many batches one commit deletes.
+	maxTrimmed = 16 * MaxChanges
 )
 
 // ErrCursorGone says that the history cannot go on from a cursor.
@@ -157,28 +159,36 @@ func (s *Store) AwaitCursor(ctx context.Context, c Cursor) error {
 	return s.await(ctx, c.revision())
 }
 
-// TrimHistory deletes the oldest events that are not among the newest keep.
-func (s *Store) TrimHistory(ctx context.Context, keep int) error {
-	// One call does a bounded amount of work, even while events pour in.
-	for range 16 {
-		trimmed := 0
-		err := s.Update(ctx, func(tx *Txn) error {
-			trimmed = 0
-			count := tx.view.history.count
-			for _, b := range tx.view.history.batches {
-				if count -= len(b.events); count < keep || trimmed == MaxChanges {
+// TrimHistory deletes the oldest events that are not among the newest keep. It
+// has commits of its own, which delete many more batches than those of Update can
+// add, so it catches up even while events pour in.
+func (s *Store) TrimHistory(term *Term, keep int) error {
+	for {
+		var (
+			deletions          []clientv3.Op
+			last               Cursor
+			revision, modified int64
+		)
+		s.Read(func(v *View) {
+			revision, modified = v.revision, v.modified[trimmedKey]
+			count := v.history.count
+			for _, b := range v.history.batches {
+				if count -= len(b.events); count < keep || len(deletions) == maxTrimmed {
 					break
 				}
-				tx.depend(trimmedKey)
-				tx.put(trimmedKey, []byte(b.last().String()), nil)
-				tx.remove(b.key)
-				trimmed++
+				deletions, last = append(deletions, clientv3.OpDelete(s.prefix+b.key)), b.last()
 			}
-			return nil
 		})
-		if err != nil || trimmed < MaxChanges {
+		if len(deletions) == 0 {
+			return nil
+		}
+		ops := []clientv3.Op{clientv3.OpPut(s.prefix+trimmedKey, last.String())}
+		for part := range slices.Chunk(deletions, MaxChanges) {
+			ops = append(ops, clientv3.OpTxn(nil, part, nil))
+		}
+		unchanged := clientv3.Compare(clientv3.ModRevision(s.prefix+trimmedKey), "=", modified)
+		if _, err := s.transact(term, revision, []clientv3.Cmp{unchanged}, ops); err != nil || len(deletions) < maxTrimmed {
 			return err
 		}
 	}
-	return nil
 }

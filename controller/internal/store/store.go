@@ -176,6 +176,7 @@ func (s *Store) runTerm(ctx context.Context) error {
 			}
 			// A backup holds the lease too, and the watch would wait in silence.
 			if renewal.GetRevision() < view.revision && s.behind(ctx, view.revision) {
+				cancel(errRewound)
 				return errRewound
 			}
 		case response, open := <-changes:
