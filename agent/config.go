@@ -9,6 +9,7 @@ import (
 	"net"
 
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/quota"
 )
 
 // Config says how to run an agent.
@@ -38,6 +39,8 @@ type Config struct {
 	Plaintext bool
 	// BusyPoll spends a CPU on polling in place of sleeping.
 	BusyPoll bool
+	// Quotas bound what each client may hold of the agent.
+	Quotas quota.Config
 	// Gateway, if set, serves a connection to Socket that speaks gRPC, until that
 	// or ctx ends. dial attaches to this agent with the identity of conn's peer;
 	// the gateway closes what it has dialled before it returns.

@@ -57,12 +57,12 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	f.host, err = host.New(host.Config{Node: node, Socket: config.Socket, StateDir: config.StateDir, Fabric: f, Gateway: config.Gateway, Log: log})
+	f.host, err = host.New(host.Config{Node: node, Socket: config.Socket, StateDir: config.StateDir, Fabric: f, Gateway: config.Gateway, Quotas: config.Quotas, Log: log})
 	if err != nil {
 		return err
 	}
 	f.Manager = peers.New(peers.Config{
-		Credentials: credentials, State: folder, Listener: listener, Controller: f.uplink, Acceptor: f.host.Acceptor,
+		Credentials: credentials, State: folder, Listener: listener, Controller: f.uplink, Membership: f.members, Acceptor: f.host.Acceptor,
 		Labels: f.Labels, Plaintext: config.Plaintext, BusyPoll: config.BusyPoll, Log: log,
 	})
 

@@ -2,7 +2,10 @@ package controller
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"slices"
+	"time"
 
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging"
 	"google.golang.org/grpc"
@@ -60,27 +63,61 @@ func init() {
 		reflectionv1alpha.ServerReflection_ServerReflectionInfo_FullMethodName)
 }
 
-func authorize(ctx context.Context) (context.Context, error) {
+const actionJoin = "node.join"
+
+func (r *replica) authorize(ctx context.Context) (context.Context, error) {
+	method, _ := grpc.Method(ctx)
+	if method == weftv1.IdentityService_Join_FullMethodName {
+		return ctx, nil
+	}
 	id, err := caller(ctx)
 	if err != nil {
 		return nil, err
 	}
 	logging.AddFields(ctx, logging.Fields{"caller", id.String()})
-	method, _ := grpc.Method(ctx)
-	if !slices.Contains(audiences[method], id.Role) {
-		return nil, status.Errorf(codes.PermissionDenied, "%s may not call %s: use credentials with a role in %v", id, method, audiences[method])
+	if err := r.permit(ctx, id, method); err != nil {
+		r.audit(ctx, "call", method, err)
+		return nil, err
 	}
 	return ctx, nil
 }
 
-func caller(ctx context.Context) (pki.Identity, error) {
-	var info credentials.TLSInfo
-	if p, ok := peer.FromContext(ctx); ok {
-		info, _ = p.AuthInfo.(credentials.TLSInfo)
+func (r *replica) permit(ctx context.Context, id pki.Identity, method string) error {
+	if !slices.Contains(audiences[method], id.Role) {
+		return status.Errorf(codes.PermissionDenied, "%s may not call %s: use credentials with a role in %v", id, method, audiences[method])
 	}
-	id, err := pki.PeerIdentity(info.State)
+	// An agent keeps its connection across renewals, so that it outlives the
+	// certificate that it was made with. Nobody else's may.
+	if id.Role != pki.RoleNode {
+		return checkUnexpired(callerCertificate(ctx))
+	}
+	return nil
+}
+
+func checkUnexpired(cert *x509.Certificate) error {
+	if time.Now().After(cert.NotAfter) {
+		return status.Errorf(codes.Unauthenticated, "the certificate expired at %s: get a new one", cert.NotAfter.Format(time.RFC3339))
+	}
+	return nil
+}
+
+func caller(ctx context.Context) (pki.Identity, error) {
+	id, err := pki.PeerIdentity(callerTLS(ctx))
 	if err != nil {
 		return id, status.Error(codes.Unauthenticated, err.Error())
 	}
 	return id, nil
+}
+
+// callerCertificate is for a call whose [caller] is known.
+func callerCertificate(ctx context.Context) *x509.Certificate {
+	return callerTLS(ctx).PeerCertificates[0]
+}
+
+func callerTLS(ctx context.Context) tls.ConnectionState {
+	var info credentials.TLSInfo
+	if p, ok := peer.FromContext(ctx); ok {
+		info, _ = p.AuthInfo.(credentials.TLSInfo)
+	}
+	return info.State
 }

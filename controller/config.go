@@ -4,14 +4,17 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/weftfabric/weft/controller/internal/store"
 	"github.com/weftfabric/weft/internal/pki"
 )
 
 // Defaults for the zero values in [Config].
 const (
-	DefaultDownAfter    = 3 * time.Second
+	DefaultDownAfter    = 2400 * time.Millisecond
 	DefaultGrace        = 10 * time.Second
 	DefaultEventHistory = 10_000
+
+	DefaultCertificateLifetime = 30 * 24 * time.Hour
 )
 
 // Config is what a controller needs to run.
@@ -20,9 +23,19 @@ type Config struct {
 	Listen string
 	// Credentials must have the controller role. They name the fabric.
 	Credentials *pki.Credentials
+	// AuthorityDir holds the ca.crt and ca.key that sign the certificates of nodes
+	// that join with a token. If it is empty, none can join that way or renew.
+	AuthorityDir string
+	// CertificateLifetime is how long those certificates last.
+	CertificateLifetime time.Duration
 	// EtcdEndpoints are the client URLs of an etcd cluster. With none, the
 	// controller embeds an etcd that listens on no socket.
 	EtcdEndpoints []string
+	// EtcdCA is a PEM file that verifies etcd. EtcdCert and EtcdKey are PEM files
+	// that etcd verifies.
+	EtcdCA, EtcdCert, EtcdKey string
+	// EtcdUser logs in to etcd, with the password in the file.
+	EtcdUser, EtcdPasswordFile string
 	// DataDir holds the embedded etcd's data.
 	DataDir string
 	// MetricsListen is the host:port that serves /metrics over plain HTTP. If it
@@ -30,7 +43,7 @@ type Config struct {
 	MetricsListen string
 
 	// DownAfter is how long a node may be silent before it is marked down, if no
-	// peer has a session with it. It is at least 1.5 s.
+	// peer reaches it. It is at least 1.5 s.
 	DownAfter time.Duration
 	// Grace is how long agents have to come back after an outage of a controller
 	// or of etcd.
@@ -42,4 +55,11 @@ type Config struct {
 	Log *slog.Logger
 	// Ready, if set, is called with the API's address once it serves.
 	Ready func(addr string)
+}
+
+func (c Config) etcd() store.External {
+	return store.External{
+		Endpoints: c.EtcdEndpoints, CAFile: c.EtcdCA, CertFile: c.EtcdCert, KeyFile: c.EtcdKey,
+		User: c.EtcdUser, PasswordFile: c.EtcdPasswordFile,
+	}
 }

@@ -55,6 +55,9 @@ func (a *attachment) storeEvents(ctx context.Context, events []*weftv1.Event) er
 // adoptEvent checks an agent's event, and overwrites whatever it says of its source.
 func (a *attachment) adoptEvent(event *weftv1.Event) error {
 	event.Cursor, event.Node, event.Incarnation = "", a.node, a.incarnation
+	if event.GetType() != weftv1.EventType_EVENT_TYPE_AUDIT {
+		event.Audit = nil
+	}
 	if !event.GetTime().IsValid() {
 		event.Time = timestamppb.Now()
 	}
@@ -71,6 +74,10 @@ func (a *attachment) adoptEvent(event *weftv1.Event) error {
 	case weftv1.EventType_EVENT_TYPE_SESSION_UP, weftv1.EventType_EVENT_TYPE_SESSION_DOWN, weftv1.EventType_EVENT_TYPE_ROUTE:
 		if event.GetSession() == nil {
 			return errors.New("it has no session")
+		}
+	case weftv1.EventType_EVENT_TYPE_AUDIT:
+		if err := a.adoptAudit(event); err != nil {
+			return err
 		}
 	case weftv1.EventType_EVENT_TYPE_GAP, weftv1.EventType_EVENT_TYPE_TRAP:
 	default:

@@ -26,10 +26,8 @@ type replica struct {
 	streams *streams
 	joiners *joiners
 	guard   guard
-	// joining makes new nodes take their ids in turn; at once, all but one would
+	// grouping makes changes to groups take turns; at once, all but one would
 	// conflict and start again.
-	joining sync.Mutex
-	// grouping does the same for changes to groups.
 	grouping sync.Mutex
 }
 
@@ -111,7 +109,7 @@ func listen(ctx context.Context, purpose, address string) (net.Listener, error) 
 
 func openEtcd(ctx context.Context, config Config) (*clientv3.Client, func(), error) {
 	if len(config.EtcdEndpoints) > 0 {
-		return store.Dial(config.EtcdEndpoints)
+		return store.Dial(ctx, config.etcd(), config.Credentials.Identity().Fabric, config.Log)
 	}
 	return store.Embed(ctx, config.DataDir)
 }

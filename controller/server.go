@@ -13,7 +13,6 @@ import (
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
@@ -40,7 +39,8 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 		return status.Error(codes.Internal, "the controller failed: see its log")
 	})
 	server := grpc.NewServer(
-		grpc.Creds(credentials.NewTLS(r.config.Credentials.ServerTLS())),
+		r.doorway(),
+		grpc.InTapHandle(r.screenStrangers),
 		grpc.ConnectionTimeout(5*time.Second),
 		grpc.MaxConcurrentStreams(1024),
 		grpc.WaitForHandlers(true),
@@ -50,14 +50,14 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 			metrics.calls.UnaryServerInterceptor(),
 			logging.UnaryServerInterceptor(log, logOptions...),
 			recovery.UnaryServerInterceptor(onPanic),
-			auth.UnaryServerInterceptor(authorize),
+			auth.UnaryServerInterceptor(r.authorize),
 			validation.UnaryServerInterceptor(protovalidate.GlobalValidator),
 		),
 		grpc.ChainStreamInterceptor(
 			metrics.calls.StreamServerInterceptor(),
 			logging.StreamServerInterceptor(log, logOptions...),
 			recovery.StreamServerInterceptor(onPanic),
-			auth.StreamServerInterceptor(authorize),
+			auth.StreamServerInterceptor(r.authorize),
 			validation.StreamServerInterceptor(protovalidate.GlobalValidator),
 		),
 	)

@@ -8,14 +8,11 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/resolver"
-	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/internal/pki"
+	"github.com/weftfabric/weft/internal/replicas"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -37,19 +34,10 @@ func Dial(addresses []string, credentialsDir string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	var state resolver.State
-	for _, address := range addresses {
-		state.Addresses = append(state.Addresses, resolver.Address{Addr: address})
+	if err := identity.CheckExpiry(); err != nil {
+		return nil, fmt.Errorf("%w: issue a new one", err)
 	}
-	replicas := manual.NewBuilderWithScheme("weft")
-	replicas.InitialState(state)
-	retry := backoff.DefaultConfig
-	retry.BaseDelay, retry.MaxDelay = retryDelay, 10*retryDelay
-	conn, err := grpc.NewClient("weft:///controller",
-		grpc.WithResolvers(replicas),
-		grpc.WithNoProxy(),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: pageTimeout / 2}),
-		grpc.WithTransportCredentials(credentials.NewTLS(identity.ClientTLS(pki.HasRole(pki.RoleController)))))
+	conn, err := replicas.Dial(addresses, identity.ClientTLS(pki.HasRole(pki.RoleController)))
 	if err != nil {
 		return nil, err
 	}

@@ -36,6 +36,11 @@ serves, and logs to standard error. "weft cert" makes its credentials.`,
 	flags.StringVar(&config.Listen, "listen", ":7400", "serve the API on `HOST:PORT`")
 	credentials := flags.String("credentials", "/etc/weft/controller", credentialsUsage)
 	flags.StringSliceVar(&config.EtcdEndpoints, "etcd", nil, "etcd's client `URLS` (default: embed one)")
+	flags.StringVar(&config.EtcdCA, "etcd-ca", "", "verify etcd with the CA in `FILE` (default: the system's)")
+	flags.StringVar(&config.EtcdCert, "etcd-cert", "", "show etcd the certificate in `FILE`")
+	flags.StringVar(&config.EtcdKey, "etcd-key", "", "read the key of --etcd-cert from `FILE`")
+	flags.StringVar(&config.EtcdUser, "etcd-user", "", "log in to etcd as `NAME`")
+	flags.StringVar(&config.EtcdPasswordFile, "etcd-password-file", "", "read the password of --etcd-user from `FILE`")
 	flags.StringVar(&config.DataDir, "state-dir", "/var/lib/weft/controller", "keep the embedded etcd's data in `DIR`")
 	flags.StringVar(&config.MetricsListen, "metrics-listen", "", "serve /metrics over plain HTTP on `HOST:PORT`")
 	flags.DurationVar(&config.DownAfter, "down-after", controller.DefaultDownAfter, "how long a node that no peer hears may be silent")
@@ -49,6 +54,7 @@ serves, and logs to standard error. "weft cert" makes its credentials.`,
 		if config.Credentials, err = pki.Load(*credentials); err != nil {
 			return err
 		}
+		config.Credentials.LogTo(config.Log)
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
 		return controller.Run(ctx, config)
@@ -76,8 +82,7 @@ once it serves, and logs to standard error. "weft cert" makes its credentials.`,
 	flags.StringSliceVar(&config.Controllers, "controller", []string{"localhost:7400"}, controllerUsage)
 	flags.StringVar(&config.Listen, "listen", ":7401", "accept links on `HOST:PORT`")
 	flags.StringSliceVar(&config.Advertise, "advertise", nil, "the `HOST[:PORT]` list at which peers reach --listen (default: this host's addresses)")
-	exportLimit := size(gateway.DefaultExportBytes)
-	flags.Var(&exportLimit, "grpc-export-limit", "let gRPC clients together export up to `SIZE` of this process's memory")
+	quotaFlags(cmd, &config.Quotas)
 	linkFlags(cmd, &config.Plaintext, &config.BusyPoll)
 	for _, add := range agentFlags {
 		add(flags, &config)
@@ -86,7 +91,7 @@ once it serves, and logs to standard error. "weft cert" makes its credentials.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
-		config.Gateway = gateway.New(int64(exportLimit), config.Log).Serve
+		config.Gateway = gateway.Handler(config.Log)
 		return agent.Run(ctx, config)
 	}
 	return cmd

@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -14,6 +15,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -27,9 +29,12 @@ const (
 	leafLifetime      = 365 * 24 * time.Hour
 	// clockSkew backdates certificates for hosts whose clocks are behind.
 	clockSkew = time.Hour
+	// joinedUnit is the organizational unit of a certificate that came of a join.
+	joinedUnit = "joined"
 )
 
-// Authority is a fabric's certificate authority.
+// Authority is a fabric's certificate authority: a root, or an intermediate whose
+// ca.crt goes on with its issuers.
 type Authority struct {
 	fabric string
 	pair   tls.Certificate
@@ -41,24 +46,56 @@ func OpenAuthority(dir, fabric string) (*Authority, error) {
 	if err := names.Check("fabric", fabric); err != nil {
 		return nil, err
 	}
-	certPath, keyPath := filepath.Join(dir, rootsFile), filepath.Join(dir, authorityKeyFile)
-	if _, err := os.Stat(certPath); errors.Is(err, fs.ErrNotExist) {
-		template := &x509.Certificate{
-			Subject:               pkix.Name{CommonName: "Weft CA", Organization: []string{fabric}},
-			NotAfter:              time.Now().Add(authorityLifetime),
-			KeyUsage:              x509.KeyUsageCertSign,
-			IsCA:                  true,
-			BasicConstraintsValid: true,
-		}
-		if err := mint(template, nil, certPath, keyPath); err != nil {
+	if _, err := os.Stat(filepath.Join(dir, rootsFile)); errors.Is(err, fs.ErrNotExist) {
+		if err := createAuthority(dir, fabric); err != nil {
 			return nil, fmt.Errorf("create a CA in %q: %w", dir, err)
 		}
 	}
-	pair, err := tls.LoadX509KeyPair(certPath, keyPath)
+	return LoadAuthority(dir, fabric)
+}
+
+func createAuthority(dir, fabric string) error {
+	key, err := newKey(filepath.Join(dir, authorityKeyFile))
 	if err != nil {
-		return nil, fmt.Errorf("open the CA in %q: %w", dir, err)
+		return err
+	}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "Weft CA", Organization: []string{fabric}},
+		NotBefore:             time.Now().Add(-clockSkew),
+		NotAfter:              time.Now().Add(authorityLifetime),
+		KeyUsage:              x509.KeyUsageCertSign,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return err
+	}
+	return writeFile(filepath.Join(dir, rootsFile), certificatePEM(der), 0o644)
+}
+
+// LoadAuthority opens the CA in dir, which must be there.
+func LoadAuthority(dir, fabric string) (*Authority, error) {
+	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, rootsFile), filepath.Join(dir, authorityKeyFile))
+	if err == nil && !pair.Leaf.IsCA {
+		err = errors.New("the first certificate is not a CA's")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the CA in %q (the folder needs %s and %s): %w", dir, rootsFile, authorityKeyFile, err)
 	}
 	return &Authority{fabric: fabric, pair: pair}, nil
+}
+
+// TrustedBy fails unless the holder of c would accept what the authority signs.
+func (a *Authority) TrustedBy(c *Credentials) error {
+	chain, err := x509.ParseCertificates(slices.Concat(a.pair.Certificate...))
+	if err == nil {
+		_, err = verify(chain, c.current().pool, x509.ExtKeyUsageAny)
+	}
+	if err != nil {
+		return fmt.Errorf("%s in %q does not vouch for the signing CA (add its root there): %w", rootsFile, c.dir, err)
+	}
+	return nil
 }
 
 // Issue writes new credentials into dir, replacing any that are there.
@@ -67,54 +104,120 @@ func (a *Authority) Issue(dir string, role Role, name string) error {
 	if err := id.check(); err != nil {
 		return err
 	}
-	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: name, Organization: []string{a.fabric}},
-		URIs:        []*url.URL{id.uri()},
-		NotAfter:    time.Now().Add(leafLifetime),
-		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}
-	if role == RoleNode || role == RoleController {
-		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
-	}
-	err := mint(template, &a.pair, filepath.Join(dir, certFile), filepath.Join(dir, keyFile))
-	if err == nil {
-		err = writePEM(filepath.Join(dir, rootsFile), "CERTIFICATE", a.pair.Leaf.Raw, 0o644)
-	}
-	if err != nil {
+	if err := a.issue(dir, id); err != nil {
 		return fmt.Errorf("issue credentials for %s into %q: %w", id, dir, err)
 	}
 	return nil
 }
 
-// mint makes a key and its certificate, self-signed if issuer is nil. The key
-// is stored first, so a certificate on disk never lacks one.
-func mint(template *x509.Certificate, issuer *tls.Certificate, certPath, keyPath string) error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+func (a *Authority) issue(dir string, id Identity) error {
+	// The key is stored first, so a certificate on disk never lacks one.
+	key, err := newKey(filepath.Join(dir, keyFile))
 	if err != nil {
 		return err
 	}
-	if issuer == nil {
-		issuer = &tls.Certificate{Leaf: template, PrivateKey: key}
-	}
-	template.NotBefore = time.Now().Add(-clockSkew)
-	certDER, err := x509.CreateCertificate(rand.Reader, template, issuer.Leaf, key.Public(), issuer.PrivateKey)
+	chain, err := a.sign(leafTemplate(id, time.Now(), leafLifetime), &key.PublicKey)
 	if err != nil {
 		return err
 	}
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
+	if err := writeFile(filepath.Join(dir, certFile), chain, 0o644); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(keyPath), 0o700); err != nil {
-		return err
-	}
-	if err := writePEM(keyPath, "PRIVATE KEY", keyDER, 0o600); err != nil {
-		return err
-	}
-	return writePEM(certPath, "CERTIFICATE", certDER, 0o644)
+	return writeFile(filepath.Join(dir, rootsFile), certificatePEM(a.pair.Certificate[len(a.pair.Certificate)-1]), 0o644)
 }
 
-func writePEM(path, kind string, der []byte, mode fs.FileMode) error {
-	return renameio.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), mode, renameio.WithStaticPermissions(mode))
+// SignNode returns, in PEM, the chain of a [Renewable] certificate for a node.
+func (a *Authority) SignNode(name string, request Request, issued time.Time, lifetime time.Duration) ([]byte, error) {
+	id := Identity{Fabric: a.fabric, Role: RoleNode, Name: name}
+	if err := id.check(); err != nil {
+		return nil, err
+	}
+	template := leafTemplate(id, issued, lifetime)
+	template.Subject.OrganizationalUnit = []string{joinedUnit}
+	return a.sign(template, request.key)
+}
+
+// Renewable reports whether a controller issued the certificate, and so may
+// issue its successor.
+func Renewable(cert *x509.Certificate) bool {
+	return slices.Contains(cert.Subject.OrganizationalUnit, joinedUnit)
+}
+
+// Issued returns when a certificate's holder was given its name, which is what
+// a node's removal is compared with. Renewal does not change it. Weft writes it
+// in the subject, since NotBefore is backdated; of an outside CA's certificate
+// only NotBefore is known.
+func Issued(cert *x509.Certificate) time.Time {
+	if issued, err := time.Parse(time.RFC3339Nano, cert.Subject.SerialNumber); err == nil {
+		return issued
+	}
+	return cert.NotBefore
+}
+
+// RenewalTime returns when a third of a [Renewable] certificate's life has gone.
+// The rest is how long an outage of the controllers it can outlast.
+func RenewalTime(cert *x509.Certificate) time.Time {
+	signed := cert.NotBefore.Add(clockSkew)
+	return signed.Add(cert.NotAfter.Sub(signed) / 3)
+}
+
+func leafTemplate(id Identity, issued time.Time, lifetime time.Duration) *x509.Certificate {
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: id.Name, Organization: []string{id.Fabric}, SerialNumber: issued.UTC().Format(time.RFC3339Nano)},
+		URIs:        []*url.URL{id.uri()},
+		NotBefore:   time.Now().Add(-clockSkew),
+		NotAfter:    time.Now().Add(lifetime),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
+	if id.Role == RoleNode || id.Role == RoleController {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	}
+	return template
+}
+
+// sign returns a new certificate and the intermediates above it, in PEM.
+func (a *Authority) sign(template *x509.Certificate, key *ecdsa.PublicKey) ([]byte, error) {
+	if end := a.pair.Leaf.NotAfter; template.NotAfter.After(end) {
+		template.NotAfter = end
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, a.pair.Leaf, key, a.pair.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	issuers, err := x509.ParseCertificates(slices.Concat(a.pair.Certificate...))
+	if err != nil {
+		return nil, err
+	}
+	chain := certificatePEM(der)
+	for _, issuer := range issuers {
+		if !bytes.Equal(issuer.RawSubject, issuer.RawIssuer) {
+			chain = append(chain, certificatePEM(issuer.Raw)...)
+		}
+	}
+	return chain, nil
+}
+
+// newKey makes a key and stores it.
+func newKey(path string) (*ecdsa.PrivateKey, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	return key, writeFile(path, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600)
+}
+
+func certificatePEM(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+}
+
+func writeFile(path string, content []byte, mode fs.FileMode) error {
+	return renameio.WriteFile(path, content, mode, renameio.WithStaticPermissions(mode))
 }

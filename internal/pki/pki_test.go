@@ -71,7 +71,7 @@ func TestOnlyFellowsWithTheRightRoleMeet(t *testing.T) {
 			t.Errorf("a server of %s was accepted", name)
 		}
 		// The stranger is willing, so only the server's check is tested.
-		stranger.roots, stranger.identity = node.roots, node.identity
+		stranger.current().pool, stranger.identity = node.current().pool, node.identity
 		if _, err := meet(t, stranger, controller); err == nil {
 			t.Errorf("a client of %s was accepted", name)
 		}

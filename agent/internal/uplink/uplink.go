@@ -4,7 +4,6 @@ package uplink
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -13,14 +12,10 @@ import (
 
 	"buf.build/go/protovalidate"
 	"google.golang.org/grpc"
-	grpcbackoff "google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/resolver"
-	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/weftfabric/weft/internal/pki"
+	"github.com/weftfabric/weft/internal/replicas"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -98,9 +93,6 @@ type Uplink struct {
 
 // New checks the configuration. Nothing connects until Run or a look-up.
 func New(config Config) (*Uplink, error) {
-	if len(config.Controllers) == 0 {
-		return nil, errors.New("no controller address: give at least one as host:port")
-	}
 	if id := config.Credentials.Identity(); id.Role != pki.RoleNode {
 		return nil, fmt.Errorf("the agent's credentials are those of %s: give it a node's", id)
 	}
@@ -120,32 +112,11 @@ func New(config Config) (*Uplink, error) {
 		return nil, fmt.Errorf("no controller would admit this agent: %w", err)
 	}
 	var err error
-	if u.conn, err = dial(config); err != nil {
-		return nil, fmt.Errorf("controller addresses %q: %w", config.Controllers, err)
+	if u.conn, err = replicas.Dial(config.Controllers, config.Credentials.ClientTLS(pki.HasRole(pki.RoleController))); err != nil {
+		return nil, err
 	}
 	u.client = weftv1.NewControlServiceClient(u.conn)
 	return u, nil
-}
-
-// dial returns a connection that spreads calls over the controllers that answer,
-// so that a stream opened after a failure goes to another replica.
-func dial(config Config) (*grpc.ClientConn, error) {
-	var state resolver.State
-	for _, address := range config.Controllers {
-		state.Endpoints = append(state.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{{Addr: address}}})
-	}
-	controllers := manual.NewBuilderWithScheme("weft")
-	controllers.InitialState(state)
-	return grpc.NewClient("weft:///controller",
-		grpc.WithResolvers(controllers),
-		grpc.WithNoProxy(),
-		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
-		grpc.WithTransportCredentials(credentials.NewTLS(config.Credentials.ClientTLS(pki.HasRole(pki.RoleController)))),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 3 * time.Second, PermitWithoutStream: true}),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           grpcbackoff.Config{BaseDelay: retryFirst, Multiplier: 1.6, Jitter: 0.2, MaxDelay: retryCap},
-			MinConnectTimeout: 5 * time.Second,
-		}))
 }
 
 func (u *Uplink) hello(floor uint64) *weftv1.Hello {

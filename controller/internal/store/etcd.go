@@ -6,28 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
-	"go.uber.org/zap"
 )
-
-// Dial returns a client of an etcd cluster, and a function that releases it.
-func Dial(endpoints []string) (*clientv3.Client, func(), error) {
-	client, err := clientv3.New(clientv3.Config{
-		Endpoints:            endpoints,
-		DialKeepAliveTime:    10 * time.Second,
-		DialKeepAliveTimeout: 3 * time.Second,
-		Logger:               zap.NewNop(),
-	})
-	if err != nil {
-		return nil, nil, fmt.Errorf("etcd endpoints %q: %w", endpoints, err)
-	}
-	return client, func() { _ = client.Close() }, nil
-}
 
 // Embed starts a one-member etcd that keeps its data in dir and is reached only
 // by function calls. It returns a client, and a function that stops both.
