@@ -23,6 +23,9 @@ type DialOptions struct {
 	Wait bool
 	// Namespace is the endpoint's, if not this client's.
 	Namespace string
+	// NoRelay fails the dial with [ErrUnreachable] if the only route is through a
+	// relay, and ends the channel with it if the session later moves to one.
+	NoRelay bool
 	// Depth is the size of the channel's queue, in cells of 64 bytes: a power of
 	// two from 64 to 1,048,576, and 1,024 by default. A message with a body of up
 	// to 48 bytes takes one cell.
@@ -79,6 +82,7 @@ func (c *Client) Dial(ctx context.Context, name string, options *DialOptions) (*
 	if err != nil {
 		return nil, err
 	}
+	target.NoRelay = o.NoRelay
 	p, peer, err := c.dialPort(ctx, target, port.Geometry{o.Depth, max(o.Depth, minReplyDepth), max(o.Depth, minReplyDepth)})
 	if err != nil {
 		return nil, err

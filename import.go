@@ -22,6 +22,9 @@ type ImportOptions struct {
 	Wait bool
 	// Namespace is the segment's, if not this client's.
 	Namespace string
+	// NoRelay fails the import with [ErrUnreachable] if the only route is through a
+	// relay, and ends it with that if the session later moves to one.
+	NoRelay bool
 	// CoalesceSignals counts all signals that are waiting as one.
 	CoalesceSignals bool
 }
@@ -72,6 +75,7 @@ func (c *Client) Import(ctx context.Context, name string, options *ImportOptions
 	if err != nil {
 		return nil, err
 	}
+	target.NoRelay = o.NoRelay
 	grant, files, err := c.askImport(ctx, target)
 	if err != nil {
 		return nil, wrap(err, target.Node)

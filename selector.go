@@ -24,7 +24,8 @@ type Trait uint32
 const (
 	// TraitSelf is this client's node.
 	TraitSelf = Trait(local.Self)
-	// TraitNeighbour is another node that is up, and linked with no relay.
+	// TraitNeighbour is another node that is up, and linked with no relay. A node
+	// that has no link to this one now is dialled to find out.
 	TraitNeighbour = Trait(local.Neighbour)
 	// TraitOrigin is the node with the lowest id, even while it is down.
 	TraitOrigin = Trait(local.Origin)

@@ -32,7 +32,7 @@ func (f *fabric) Nodes(ctx context.Context, labels map[string]string) ([]host.No
 	for _, n := range selected {
 		node := host.Node{Name: n.GetName()}
 		if n.GetUp() {
-			node.Traits |= local.Up | local.Neighbour // every link is direct
+			node.Traits |= local.Up
 		}
 		if n.GetOrigin() {
 			node.Traits |= local.Origin

@@ -15,7 +15,6 @@ import (
 	"github.com/weftfabric/weft/agent/internal/peers"
 	"github.com/weftfabric/weft/agent/internal/state"
 	"github.com/weftfabric/weft/agent/internal/uplink"
-	"github.com/weftfabric/weft/internal/pki"
 )
 
 // Run serves until ctx ends.
@@ -26,19 +25,23 @@ func Run(ctx context.Context, config Config) error {
 	}
 	config.Log = cmp.Or(config.Log, slog.Default())
 	log := config.Log
-	credentials, err := pki.Load(config.CredentialsDir)
-	if err != nil {
-		return err
-	}
-	node := credentials.Identity().Name
-	if config.Node != "" && config.Node != node {
-		return fmt.Errorf("the node is to be %q, but the certificate in %s is for %q: use that node's credentials", config.Node, config.CredentialsDir, node)
-	}
 	folder, err := state.Open(config.StateDir)
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
+	credentials, keepCredentials, err := identify(ctx, config)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	credentials.LogTo(log)
+	node := credentials.Identity().Name
+	if config.Node != "" && config.Node != node {
+		return fmt.Errorf("the node is to be %q, but the certificate in %s is for %q: use that node's credentials", config.Node, cmp.Or(config.CredentialsDir, config.StateDir), node)
+	}
 	listener, addresses, err := listen(config.Listen, config.Advertise)
 	if err != nil {
 		return err
@@ -50,6 +53,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	credentials.SetScreen(screenVoid(f.members))
 	f.uplink, err = uplink.New(uplink.Config{
 		Controllers: config.Controllers, Credentials: credentials, Incarnation: folder.Incarnation(),
 		Labels: config.Labels, Addresses: addresses, Handler: f, Membership: f.members, Log: log,
@@ -81,6 +85,7 @@ func Run(ctx context.Context, config Config) error {
 	for _, loop := range loops {
 		parts.Go(func() error { return loop(ctx) })
 	}
+	parts.Go(func() error { keepCredentials(ctx); return nil })
 	parts.Go(func() error { return f.uplink.Run(ctx) })
 	parts.Go(func() error { return f.host.Run(ctx) })
 	parts.Go(func() error { f.Run(ctx); return nil })

@@ -80,6 +80,10 @@ func (c *client) carry(ctx context.Context, target local.Target, memory *os.File
 	if err != nil {
 		return nil, nil, err
 	}
+	relayed, err := c.host.checkRoute(ctx, target, epoch)
+	if err != nil {
+		return nil, nil, err
+	}
 	leave, err := c.host.openings.enter(ctx, openingKey{quota.KeyOf(c.identity), target.Node}, maxOpeningsOfEach)
 	if err != nil {
 		return nil, nil, err
@@ -103,6 +107,9 @@ func (c *client) carry(ctx context.Context, target local.Target, memory *os.File
 		p.Discard(fault.From(err))
 		_ = theirs.Close()
 		return nil, nil, err
+	}
+	if relayed != nil {
+		go closeWhenRelayed(p, target.Node, relayed)
 	}
 	var grant local.Grant
 	if err := json.Unmarshal(reply, &grant); err != nil {

@@ -10,6 +10,7 @@ import (
 
 // Coordinator is the part of the Fabric that forms groups and lists nodes.
 type Coordinator interface {
+	Router
 	// JoinGroup waits until the group is full. If ctx ends, it frees the place
 	// before it returns.
 	JoinGroup(ctx context.Context, namespace, name string, join *local.Join) (*local.Roster, error)
@@ -17,7 +18,7 @@ type Coordinator interface {
 	Nodes(ctx context.Context, labels map[string]string) ([]Node, error)
 }
 
-// Node is a member of the fabric. The Host adds the trait local.Self.
+// Node is a member of the fabric. The Host adds the traits local.Self and local.Neighbour.
 type Node struct {
 	Name   string
 	Traits local.Traits
@@ -42,13 +43,22 @@ func (h *Host) selectNodes(ctx context.Context, selector *local.Selector) (picke
 		return nil, fault.New(fault.Invalid, "this agent knows no trait %#x: check the selector, or upgrade the agent", unknown)
 	}
 	nodes, err := h.config.Fabric.Nodes(ctx, selector.Labels)
+	// Finding neighbours takes dials, so the other traits narrow the list first.
+	is, not := selector.Is&^local.Neighbour, selector.Not&^local.Neighbour
+	var matching []Node
 	for _, node := range nodes {
 		if node.Name == h.config.Node {
-			node.Traits = node.Traits&^local.Neighbour | local.Self
+			node.Traits |= local.Self
 		}
-		if node.Traits&selector.Is == selector.Is && node.Traits&selector.Not == 0 {
-			picked = append(picked, node.Name)
+		if node.Traits&is == is && node.Traits&not == 0 && selector.Is&selector.Not == 0 {
+			matching = append(matching, node)
 		}
+	}
+	if err == nil && (selector.Is|selector.Not)&local.Neighbour != 0 {
+		matching, err = h.keepNeighbours(ctx, matching, selector.Is&local.Neighbour != 0)
+	}
+	for _, node := range matching {
+		picked = append(picked, node.Name)
 	}
 	return picked, err
 }

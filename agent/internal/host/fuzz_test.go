@@ -32,6 +32,10 @@ func (island) Nodes(context.Context, map[string]string) ([]Node, error)  { retur
 func (island) Labels() map[string]string                                 { return nil }
 func (island) Report(Event)                                              {}
 
+func (island) Neighbour(context.Context, string) bool { return false }
+
+func (island) Direct(context.Context, string, uint64) (<-chan struct{}, error) { return nil, errIsland }
+
 func (island) Locate(context.Context, local.Kind, string, string) ([]string, error) {
 	return nil, errIsland
 }

@@ -29,6 +29,7 @@ const (
 
 // conn is a TLS connection to another agent that is not yet a link.
 type conn struct {
+	socket *net.TCPConn
 	raw    *tcp.Conn
 	secure *tls.Conn
 	// reader takes one TLS record at a time, and only when it needs more, so it
@@ -38,13 +39,16 @@ type conn struct {
 	peer string
 	// via is the relay that forwards the connection, or "".
 	via string
+	// relaying is true if this agent accepted the connection as a relay.
+	relaying bool
+	admitted *admitted
 }
 
 // authenticate runs the TLS handshake as side, which is tls.Client or
 // tls.Server. It closes socket if that fails.
-func authenticate(ctx context.Context, socket *net.TCPConn, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) (*conn, error) {
+func (m *Manager) authenticate(ctx context.Context, socket *net.TCPConn, via string, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) (*conn, error) {
 	config.DynamicRecordSizingDisabled = true
-	c := &conn{raw: tcp.Wrap(socket)}
+	c := &conn{socket: socket, raw: tcp.Wrap(socket), via: via, admitted: &m.admitted}
 	c.secure = side(c.raw, config)
 	c.reader = bufio.NewReader(c.secure)
 	err := errors.Join(c.raw.SetDeadline(time.Now().Add(handshakeTimeout)), c.secure.HandshakeContext(ctx))
@@ -81,7 +85,16 @@ func (c *conn) receive(message proto.Message) error {
 }
 
 // close does not affect a link that has been made of c.
-func (c *conn) close() { _ = c.raw.Close() }
+func (c *conn) close() {
+	_ = c.raw.Close()
+	c.admitted.forget(c)
+}
+
+// unwrap ends c, and returns its socket for what follows the last message.
+func (c *conn) unwrap() *net.TCPConn {
+	c.admitted.forget(c)
+	return c.socket
+}
 
 // closeWith closes c when ctx ends or the function returned is called.
 func (c *conn) closeWith(ctx context.Context) func() {

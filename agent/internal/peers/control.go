@@ -22,6 +22,7 @@ func (m *Manager) Grant(g *weftv1.SessionGrant) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.peer(node.GetName())
+	grant.Paths = m.paths(p.name, nil)
 	m.step(p, session.Granted{Grant: grant})
 	p.learn(node)
 }
@@ -62,7 +63,7 @@ func (m *Manager) Sessions() []*weftv1.SessionReport {
 	var reports []*weftv1.SessionReport
 	for _, p := range m.peers {
 		if p.current != nil {
-			report := m.describe(p.name, p.current.grant)
+			report := m.describeLive(p)
 			report.Establishing = p.machine.State() != session.Up
 			reports = append(reports, report)
 		}

@@ -7,6 +7,8 @@ import (
 	"net"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/weftfabric/weft/agent/internal/session"
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/internal/pki"
@@ -15,7 +17,9 @@ import (
 
 // dialSession performs a Dial. ctx ends with the session.
 func (m *Manager) dialSession(ctx context.Context, node string, d session.Dial) {
-	c, answer, err := m.greet(ctx, node, d.Addresses, m.sessionHello(d.Hello))
+	bounded, cancel := context.WithTimeout(ctx, 2*handshakeTimeout)
+	c, answer, err := m.greetOver(bounded, node, d.Path.Via, d.Addresses, m.sessionHello(d.Hello, d.Path.Via))
+	cancel()
 	verdict := verdictOf(answer.GetRefusal())
 	if err == nil {
 		defer c.closeWith(ctx)()
@@ -25,24 +29,47 @@ func (m *Manager) dialSession(ctx context.Context, node string, d session.Dial) 
 		case answer.GetEpoch() != d.Hello.Epoch:
 			verdict = session.LeftEpoch
 		default:
-			m.negotiate(c, answer, true)
+			m.negotiate(c, answer, d.Attempt)
 			return
 		}
 		m.countRejection(verdict)
 		err = fault.New(fault.Unreachable, "it answered for another session")
 	}
-	m.deliver(node, session.DialFailed{Epoch: d.Hello.Epoch, Verdict: verdict, Reason: fault.From(err)})
+	m.deliver(node, session.DialFailed{Epoch: d.Hello.Epoch, Attempt: d.Attempt, Verdict: verdict, Reason: fault.From(err)})
+}
+
+// greetOver is greet through the relay via or, if that is "", at the addresses.
+func (m *Manager) greetOver(ctx context.Context, node, via string, addresses []string, hello *weftv1.LinkHello) (*conn, *weftv1.LinkHello, error) {
+	if via == "" {
+		return m.greet(ctx, node, addresses, hello)
+	}
+	return m.exchange(ctx, node, m.relayedDials, hello, func() (*conn, error) { return m.connectThrough(ctx, node, via) })
 }
 
 // greet connects to a node and exchanges hellos. An error is a *fault.Error,
 // and comes with the answer if that was a refusal.
 func (m *Manager) greet(ctx context.Context, node string, addresses []string, hello *weftv1.LinkHello) (*conn, *weftv1.LinkHello, error) {
-	if err := m.dials.Acquire(ctx, 1); err != nil {
+	slots := m.dials
+	if isForRelay(hello.GetPurpose()) {
+		slots = m.relayHops
+	}
+	return m.exchange(ctx, node, slots, hello, func() (*conn, error) { return m.connect(ctx, node, addresses) })
+}
+
+func (m *Manager) exchange(ctx context.Context, node string, slots *semaphore.Weighted, hello *weftv1.LinkHello, connect func() (*conn, error)) (*conn, *weftv1.LinkHello, error) {
+	if err := m.cfg.Membership.Admit(node); err != nil {
+		return nil, nil, err
+	}
+	if err := slots.Acquire(ctx, 1); err != nil {
 		return nil, nil, fault.New(fault.Unreachable, "%v", err)
 	}
-	defer m.dials.Release(1)
-	c, err := m.connect(ctx, node, addresses)
+	defer slots.Release(1)
+	c, err := connect()
 	if err != nil {
+		return nil, nil, err
+	}
+	if err := m.admit(c); err != nil {
+		c.close()
 		return nil, nil, err
 	}
 	defer context.AfterFunc(ctx, c.close)()
@@ -59,9 +86,9 @@ func (m *Manager) greet(ctx context.Context, node string, addresses []string, he
 		c.close()
 		return nil, nil, err
 	}
-	if refusal := answer.GetRefusal(); refusal != weftv1.LinkRefusal_LINK_REFUSAL_UNSPECIFIED {
+	if answer.GetRefusal() != weftv1.LinkRefusal_LINK_REFUSAL_UNSPECIFIED {
 		c.close()
-		return nil, answer, fault.New(fault.Unreachable, "its agent answered %v", refusal)
+		return nil, answer, fault.New(fault.Unreachable, "%s", explain(hello, answer))
 	}
 	return c, answer, nil
 }
@@ -109,15 +136,18 @@ func (m *Manager) connectTo(ctx context.Context, node, address string) (*conn, e
 	if err != nil {
 		return nil, err
 	}
-	config := m.cfg.Credentials.ClientTLS(func(id pki.Identity) error {
+	c, err := m.authenticate(ctx, socket.(*net.TCPConn), "", tls.Client, m.clientTLS(node))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", address, err)
+	}
+	return c, nil
+}
+
+func (m *Manager) clientTLS(node string) *tls.Config {
+	return m.cfg.Credentials.ClientTLS(func(id pki.Identity) error {
 		if id.Role != pki.RoleNode || id.Name != node {
 			return fmt.Errorf("the address leads to %s", id)
 		}
 		return nil
 	})
-	c, err := authenticate(ctx, socket.(*net.TCPConn), tls.Client, config)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", address, err)
-	}
-	return c, nil
 }

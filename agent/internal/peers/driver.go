@@ -33,10 +33,18 @@ type liveSession struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	// link is the latest attached, and number the leader's for it. Manager.mu
-	// guards both.
+	// guards these and the rest.
 	link   link.Link
 	number uint64
-	route  Route
+	// via is the relay of link. crossed is closed and replaced when a relayed link
+	// follows a direct one or the reverse, as last happened at crossedAt.
+	via       string
+	crossed   chan struct{}
+	crossedAt time.Time
+	// route is that of link while it is up, and reported what the controller was told.
+	route, reported Route
+	// reach is what each relay last said of the peer.
+	reach map[string]reach
 }
 
 // outcome is shared by all who wait for a session. done closes once it is set.
@@ -100,8 +108,8 @@ func (m *Manager) perform(p *peer, action session.Action) session.Event {
 	case session.Begin:
 		m.begin(p, a.Grant)
 	case session.Established:
-		m.cfg.Log.Info("session up", "peer", p.name, "epoch", a.Epoch, "link", p.current.link.Kind(), "address", p.current.link.Addr())
-		m.cfg.Controller.Report(&weftv1.Event{Type: weftv1.EventType_EVENT_TYPE_SESSION_UP, Session: m.describe(p.name, p.current.grant)})
+		m.cfg.Log.Info("session up", "peer", p.name, "epoch", a.Epoch, "link", p.current.link.Kind(), "via", p.current.via, "address", p.current.link.Addr())
+		m.cfg.Controller.Report(&weftv1.Event{Type: weftv1.EventType_EVENT_TYPE_SESSION_UP, Session: m.describeLive(p)})
 	case session.End:
 		m.end(p, a.Reason)
 	case session.Settle:
@@ -123,7 +131,7 @@ func (m *Manager) perform(p *peer, action session.Action) session.Event {
 }
 
 func (m *Manager) begin(p *peer, grant session.Grant) {
-	s := &liveSession{grant: grant}
+	s := &liveSession{grant: grant, crossed: make(chan struct{}), reach: map[string]reach{}}
 	s.ctx, s.cancel = context.WithCancel(m.ctx)
 	s.mux = mux.New(mux.Config{
 		Peer:     p.name,
@@ -133,6 +141,12 @@ func (m *Manager) begin(p *peer, grant session.Grant) {
 		LinkDown: func(l link.Link, err error) { m.linkChanged(p, s, l, err) },
 	})
 	p.current = s
+	for _, a := range m.relays {
+		select {
+		case a.newPeers <- p.name:
+		default:
+		}
+	}
 	m.tasks.Go(func() {
 		<-s.mux.Done()
 		m.deliver(p.name, session.Ended{Epoch: grant.Epoch, Reason: s.mux.Err()})
@@ -155,7 +169,7 @@ func (m *Manager) linkChanged(p *peer, s *liveSession, l link.Link, err error) {
 	switch {
 	case s != p.current || l != s.link:
 	case err == nil:
-		m.setRoute(p, Route{Kind: l.Kind(), Address: l.Addr()}, "")
+		m.setRoute(p, Route{Kind: l.Kind(), Via: s.via, Address: l.Addr()}, "")
 		m.step(p, session.LinkUp{Epoch: s.grant.Epoch, Number: s.number})
 	default:
 		m.cfg.Log.Info("link lost", "peer", p.name, "epoch", s.grant.Epoch, "error", err)
@@ -165,7 +179,7 @@ func (m *Manager) linkChanged(p *peer, s *liveSession, l link.Link, err error) {
 }
 
 // attach hands an adopted link to its session, unless it has been overtaken.
-func (m *Manager) attach(name string, adopted session.Adopt, l link.Link) {
+func (m *Manager) attach(name, via string, adopted session.Adopt, l link.Link) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.peers[name].current
@@ -173,7 +187,11 @@ func (m *Manager) attach(name string, adopted session.Adopt, l link.Link) {
 		_ = l.Close()
 		return
 	}
-	s.link, s.number = l, adopted.Number
+	if (via == "") != (s.via == "") {
+		close(s.crossed)
+		s.crossed, s.crossedAt = make(chan struct{}), time.Now()
+	}
+	s.link, s.number, s.via = l, adopted.Number, via
 	s.mux.Attach(l)
 }
 
@@ -200,6 +218,6 @@ func (m *Manager) countRejection(v session.Verdict) {
 		m.drops.source.Add(1)
 	case session.LeftEpoch, session.NoGrant:
 		m.drops.epoch.Add(1)
-	case session.Redundant:
+	case session.Redundant, session.OutOfStep:
 	}
 }

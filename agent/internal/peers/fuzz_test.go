@@ -11,8 +11,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -20,8 +18,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/weftfabric/weft/agent/internal/membership"
 	"github.com/weftfabric/weft/agent/internal/state"
-	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/mux"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
@@ -82,12 +80,16 @@ func (d directory) LookupNode(_ context.Context, name string) (*weftv1.Node, err
 
 // start runs a Manager until stop is called or the test ends.
 func (r *rig) start(t *testing.T, controller directory) (m *Manager, stop func()) {
+	members, err := membership.New(membership.Agent{})
+	must(t, err)
 	m = New(Config{
+		Membership:  members,
 		Credentials: r.credentials["m"], State: r.folder, Listener: listenOnLoopback(t), Controller: controller,
 		Acceptor:  func(string, uint64, func() map[string]string) mux.Acceptor { return nil },
 		Labels:    func() map[string]string { return nil },
 		Plaintext: true, Log: slog.New(slog.DiscardHandler),
 	})
+	m.Handle(weftv1.LinkPurpose_LINK_PURPOSE_MANAGEMENT, func(*Conn) {})
 	m.floor = 0 // every input may use the same epoch
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
@@ -192,78 +194,5 @@ func FuzzGreeting(f *testing.F) {
 		}
 		stop()
 		checkHungUp(t, answers)
-	})
-}
-
-// Each request up to the first malformed one is answered, and nothing else.
-func FuzzManagementRequests(f *testing.F) {
-	r := newRig(f)
-	echo := delimited(f, &weftv1.ManagementRequest{Transaction: 1, Class: ping.class, Version: ping.version, Body: []byte("hello")})
-	f.Add(slices.Concat(echo, delimited(f, &weftv1.ManagementRequest{Transaction: 2, Class: 99}), echo))
-	f.Add(slices.Concat(echo, hugeLength, echo))
-	f.Add(echo[:len(echo)-1])
-	f.Fuzz(func(t *testing.T, b []byte) {
-		// What fits one TLS record is read whole, so the hang-up loses no answer.
-		b = b[:min(len(b), 1000)]
-		m, _ := r.start(t, nil)
-		requests := bufio.NewReader(bytes.NewReader(b))
-		c := r.say(t, m, "z", append(delimited(t, managementHello), b...))
-		responses := bufio.NewReader(c)
-		must(t, decode(responses, &weftv1.LinkHello{}))
-		for request := new(weftv1.ManagementRequest); decode(requests, request) == nil; {
-			want := &weftv1.ManagementResponse{Transaction: request.GetTransaction(), Unbound: true}
-			if (binding{request.GetClass(), request.GetVersion()}) == ping {
-				want.Unbound, want.Body = false, request.GetBody()
-			}
-			got := new(weftv1.ManagementResponse)
-			must(t, decode(responses, got))
-			if _, bound := responders[binding{request.GetClass(), request.GetVersion()}]; bound && want.GetUnbound() {
-				want.Unbound, want.Body = false, got.GetBody() // only ping's body is known here
-			}
-			if !proto.Equal(got, want) {
-				t.Fatalf("{%v} was answered with {%v}", request, got)
-			}
-		}
-		_ = c.CloseWrite()
-		if rest := checkHungUp(t, responses); len(rest) > 0 {
-			t.Errorf("a malformed request was answered with %x", rest)
-		}
-	})
-}
-
-// Whatever a listener answers, a ping ends in success or a typed error that names it.
-func FuzzManagementResponses(f *testing.F) {
-	r := newRig(f)
-	f.Add(delimited(f, managementHello, &weftv1.ManagementResponse{Transaction: 9}, &weftv1.ManagementResponse{Transaction: 1}))
-	f.Add(delimited(f, managementHello, &weftv1.ManagementResponse{Transaction: 1, Unbound: true}, &weftv1.ManagementResponse{Transaction: 1}))
-	f.Add(delimited(f, &weftv1.LinkHello{MaxVersion: maxVersion, Refusal: weftv1.LinkRefusal_LINK_REFUSAL_BUSY}))
-	f.Add(delimited(f, &weftv1.LinkHello{MinVersion: maxVersion + 1}))
-	f.Add(append(delimited(f, managementHello), hugeLength...))
-	f.Fuzz(func(t *testing.T, b []byte) {
-		listener := tls.NewListener(listenOnLoopback(t), r.credentials["z"].ServerTLS())
-		m, stop := r.start(t, directory{listener.Addr().String()})
-		var fake sync.WaitGroup
-		fake.Go(func() {
-			for c, err := listener.Accept(); err == nil; c, err = listener.Accept() {
-				fake.Go(func() {
-					defer c.Close()
-					_, _ = c.Write(b)
-					_ = c.(*tls.Conn).CloseWrite()
-					_, _ = io.Copy(io.Discard, c)
-				})
-			}
-		})
-		ctx, cancel := context.WithTimeout(t.Context(), hangTime)
-		defer cancel()
-		_, err := m.Ping(ctx, "z")
-		stop()
-		_ = listener.Close()
-		fake.Wait()
-		if typed, ok := errors.AsType[*fault.Error](err); err != nil && (!ok || typed.Node != "z") {
-			t.Errorf("the ping failed with %#v", err)
-		}
-		if len(m.queries.pending)+len(m.queries.lines) > 0 {
-			t.Errorf("%d queries and %d lines are left", len(m.queries.pending), len(m.queries.lines))
-		}
 	})
 }

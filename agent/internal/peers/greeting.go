@@ -1,6 +1,8 @@
 package peers
 
 import (
+	"fmt"
+
 	"github.com/weftfabric/weft/agent/internal/session"
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/link"
@@ -20,6 +22,7 @@ var refusalOf = map[session.Verdict]weftv1.LinkRefusal{
 	session.LeftEpoch:        weftv1.LinkRefusal_LINK_REFUSAL_LEFT_EPOCH,
 	session.NoGrant:          weftv1.LinkRefusal_LINK_REFUSAL_NO_GRANT,
 	session.Redundant:        weftv1.LinkRefusal_LINK_REFUSAL_REDUNDANT,
+	session.OutOfStep:        weftv1.LinkRefusal_LINK_REFUSAL_CONFIGURATION,
 }
 
 // verdictOf returns 0 for a refusal that is not about the session.
@@ -32,14 +35,43 @@ func verdictOf(refusal weftv1.LinkRefusal) session.Verdict {
 	return 0
 }
 
-func (m *Manager) hello(purpose weftv1.LinkPurpose) *weftv1.LinkHello {
-	return &weftv1.LinkHello{MinVersion: minVersion, MaxVersion: maxVersion, Purpose: purpose, SourceIncarnation: m.cfg.State.Incarnation()}
+// explain says why a hello was refused.
+func explain(hello, answer *weftv1.LinkHello) string {
+	switch answer.GetRefusal() {
+	case weftv1.LinkRefusal_LINK_REFUSAL_NOT_ADMITTED:
+		return "its configuration has one of the nodes as removed or disabled"
+	case weftv1.LinkRefusal_LINK_REFUSAL_CONFIGURATION:
+		return fmt.Sprintf("its configuration (revision %d) differs from this node's (revision %d), and no controller has settled that", answer.GetRevision(), hello.GetRevision())
+	case weftv1.LinkRefusal_LINK_REFUSAL_NOT_A_RELAY:
+		return "its configuration does not let it forward"
+	case weftv1.LinkRefusal_LINK_REFUSAL_UNREACHED:
+		return "it does not reach the node"
+	default:
+		return fmt.Sprintf("its agent answered %v", answer.GetRefusal())
+	}
 }
 
-func (m *Manager) sessionHello(h session.Hello) *weftv1.LinkHello {
-	hello := m.hello(weftv1.LinkPurpose_LINK_PURPOSE_SESSION)
-	hello.TargetIncarnation, hello.Epoch, hello.LostLink, hello.Plaintext = h.Target, h.Epoch, h.Lost, m.cfg.Plaintext
+func (m *Manager) hello(purpose weftv1.LinkPurpose) *weftv1.LinkHello {
+	hello := &weftv1.LinkHello{MinVersion: minVersion, MaxVersion: maxVersion, Purpose: purpose, SourceIncarnation: m.cfg.State.Incarnation()}
+	hello.Revision, hello.Cookie = m.cfg.Membership.Stamp()
 	return hello
+}
+
+func (m *Manager) sessionHello(h session.Hello, via string) *weftv1.LinkHello {
+	hello := m.hello(weftv1.LinkPurpose_LINK_PURPOSE_SESSION)
+	hello.TargetIncarnation, hello.Epoch, hello.LostLink, hello.Established = h.Target, h.Epoch, h.Lost, h.Established
+	hello.Plaintext = m.offersPlaintext(via)
+	return hello
+}
+
+// offersPlaintext is never true through a relay, which could then read.
+func (m *Manager) offersPlaintext(via string) bool { return m.cfg.Plaintext && via == "" }
+
+func (c *conn) path() session.Path {
+	if c.via == "" {
+		return session.Path{Kind: session.TCP}
+	}
+	return session.Path{Kind: session.Relayed, Via: c.via}
 }
 
 // refuse answers a hello. The connection is closed next, so errors do not matter.
@@ -59,17 +91,18 @@ func (m *Manager) checkVersion(theirs *weftv1.LinkHello) error {
 }
 
 // negotiate takes a connection from the peer's hello to a link, if the machine
-// wants it. On a dialled connection that hello was the answer to this agent's.
-func (m *Manager) negotiate(c *conn, theirs *weftv1.LinkHello, dialled bool) {
-	hello := session.Hello{Epoch: theirs.GetEpoch(), Source: theirs.GetSourceIncarnation(), Target: theirs.GetTargetIncarnation(), Lost: theirs.GetLostLink()}
+// wants it. attempt is 0 unless this agent dialled, and that hello is the answer.
+func (m *Manager) negotiate(c *conn, theirs *weftv1.LinkHello, attempt uint64) {
+	dialled := attempt != 0
+	hello := session.Hello{Epoch: theirs.GetEpoch(), Source: theirs.GetSourceIncarnation(), Target: theirs.GetTargetIncarnation(), Lost: theirs.GetLostLink(), Established: theirs.GetEstablished()}
 	answer := func(mine session.Hello) error {
 		if dialled {
 			return nil
 		}
-		return c.send(m.sessionHello(mine))
+		return c.send(m.sessionHello(mine, c.via))
 	}
 	offer := func(id session.ConnID) session.Event {
-		return session.Offered{Conn: id, Hello: hello, Dialled: dialled}
+		return session.Offered{Conn: id, Hello: hello, Path: c.path(), Attempt: attempt}
 	}
 	switch verdict := m.submit(c.peer, offer).(type) {
 	case session.Reject:
@@ -88,7 +121,7 @@ func (m *Manager) negotiate(c *conn, theirs *weftv1.LinkHello, dialled bool) {
 			return
 		}
 		chosen := func(id session.ConnID) session.Event {
-			return session.Chosen{Conn: id, Epoch: hello.Epoch, Number: choice.GetNumber()}
+			return session.Chosen{Conn: id, Epoch: hello.Epoch, Number: choice.GetNumber(), Path: c.path()}
 		}
 		if adopted, ok := m.submit(c.peer, chosen).(session.Adopt); ok {
 			m.adopt(c, theirs, adopted, nil)
@@ -99,7 +132,7 @@ func (m *Manager) negotiate(c *conn, theirs *weftv1.LinkHello, dialled bool) {
 // adopt makes a link of c, or reports that link down if c has failed with err.
 func (m *Manager) adopt(c *conn, theirs *weftv1.LinkHello, adopted session.Adopt, err error) {
 	secure := c.secure
-	if m.cfg.Plaintext && theirs.GetPlaintext() {
+	if m.offersPlaintext(c.via) && theirs.GetPlaintext() {
 		secure = nil
 	}
 	var l link.Link
@@ -110,5 +143,5 @@ func (m *Manager) adopt(c *conn, theirs *weftv1.LinkHello, adopted session.Adopt
 		m.deliver(c.peer, session.LinkDown{Epoch: adopted.Hello.Epoch, Number: adopted.Number, Cause: err.Error()})
 		return
 	}
-	m.attach(c.peer, adopted, l)
+	m.attach(c.peer, c.via, adopted, l)
 }

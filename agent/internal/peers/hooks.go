@@ -47,21 +47,27 @@ func (m *Manager) Handle(purpose weftv1.LinkPurpose, serve func(*Conn)) { m.hand
 
 // Connect returns a connection to the handler of a purpose on a node, through
 // the relay via or, if that is "", directly. The error is a *fault.Error.
-func (m *Manager) Connect(ctx context.Context, node, via string, purpose weftv1.LinkPurpose) (*Conn, error) {
-	addresses := m.addressesOf(node)
-	if addresses == nil && via == "" {
-		member, err := m.cfg.Controller.LookupNode(ctx, node)
-		if err != nil {
+func (m *Manager) Connect(ctx context.Context, node, via string, purpose weftv1.LinkPurpose) (_ *Conn, err error) {
+	var addresses []string
+	if via == "" {
+		if addresses, err = m.findAddresses(ctx, node); err != nil {
 			return nil, fault.From(err).At(node)
 		}
-		addresses = member.GetAddresses()
 	}
-	c, _, err := m.greet(ctx, node, addresses, m.hello(purpose))
+	c, _, err := m.greetOver(ctx, node, via, addresses, m.hello(purpose))
 	if err != nil {
 		return nil, fault.From(err).At(node)
 	}
 	_ = c.raw.SetDeadline(time.Time{}) // fails only if c is closed, as its next use will
 	return &Conn{c}, nil
+}
+
+func (m *Manager) findAddresses(ctx context.Context, node string) ([]string, error) {
+	if addresses := m.addressesOf(node); addresses != nil {
+		return addresses, nil
+	}
+	member, err := m.cfg.Controller.LookupNode(ctx, node)
+	return member.GetAddresses(), err
 }
 
 // addressesOf returns a node's addresses if they are kept up to date here.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -20,19 +19,12 @@ const acceptPause = 50 * time.Millisecond
 
 func (m *Manager) listen() {
 	handshakes := semaphore.NewWeighted(maxHandshakes)
-	// Strangers can cause these warnings, so they must not fill the log.
-	warnings := rate.Sometimes{First: 10, Interval: 10 * time.Second}
-	warn := func(address net.Addr, err error) {
-		if m.ctx.Err() == nil {
-			warnings.Do(func() { m.cfg.Log.Warn("connection not accepted", "address", address.String(), "error", err) })
-		}
-	}
 	for handshakes.Acquire(m.ctx, 1) == nil {
-		release := sync.OnceFunc(func() { handshakes.Release(1) })
+		release := releaser(handshakes)
 		socket, err := m.cfg.Listener.AcceptTCP()
 		if err != nil {
 			release()
-			warn(m.cfg.Listener.Addr(), err)
+			m.warn(m.cfg.Listener.Addr(), err)
 			select {
 			case <-m.ctx.Done():
 			case <-time.After(acceptPause):
@@ -41,17 +33,25 @@ func (m *Manager) listen() {
 		}
 		m.tasks.Go(func() {
 			defer release()
-			if err := m.accept(socket, release); err != nil {
-				warn(socket.RemoteAddr(), err)
-			}
+			m.warn(socket.RemoteAddr(), m.accept(socket, "", release))
 		})
 	}
 }
 
-// accept serves one connection. It calls greeted before anything that is not
-// bounded by handshakeTimeout.
-func (m *Manager) accept(socket *net.TCPConn, greeted func()) error {
-	c, err := authenticate(m.ctx, socket, tls.Server, m.cfg.Credentials.ServerTLS())
+// releaser returns a function that gives back one slot, however often it is called.
+func releaser(slots *semaphore.Weighted) func() { return sync.OnceFunc(func() { slots.Release(1) }) }
+
+// warn logs err, if any, at a rate that strangers cannot fill the log with.
+func (m *Manager) warn(address net.Addr, err error) {
+	if err != nil && m.ctx.Err() == nil {
+		m.warnings.Do(func() { m.cfg.Log.Warn("connection not accepted", "address", address.String(), "error", err) })
+	}
+}
+
+// accept serves one connection, which the relay via forwards unless that is "".
+// It calls greeted before anything that is not bounded by handshakeTimeout.
+func (m *Manager) accept(socket *net.TCPConn, via string, greeted func()) error {
+	c, err := m.authenticate(m.ctx, socket, via, tls.Server, m.cfg.Credentials.ServerTLS())
 	if err != nil {
 		return m.stranger(err)
 	}
@@ -64,15 +64,29 @@ func (m *Manager) accept(socket *net.TCPConn, greeted func()) error {
 		m.refuse(c, weftv1.LinkRefusal_LINK_REFUSAL_VERSION)
 		return err
 	}
+	// The later configuration may be the one that admits the peer.
+	inStep := !m.comparesConfigurations(c.peer, &hello) || m.catchUp(&hello)
+	c.relaying = isForRelay(hello.GetPurpose())
+	if c.relaying && (via != "" || !m.cfg.Membership.IsRelay()) {
+		m.refuse(c, weftv1.LinkRefusal_LINK_REFUSAL_NOT_A_RELAY)
+		return nil
+	}
+	if err := m.admit(c); err != nil {
+		m.drops.source.Add(1)
+		m.refuse(c, weftv1.LinkRefusal_LINK_REFUSAL_NOT_ADMITTED)
+		return err
+	}
 	switch purpose := hello.GetPurpose(); {
+	case !inStep:
+		m.refuse(c, weftv1.LinkRefusal_LINK_REFUSAL_CONFIGURATION)
+	case c.relaying:
+		greeted()
+		m.serveAsRelay(c, &hello)
 	case m.handlers[purpose] != nil:
 		greeted()
 		m.handle(c, purpose)
-	case purpose == weftv1.LinkPurpose_LINK_PURPOSE_MANAGEMENT: // management.go
-		greeted()    // management.go
-		m.respond(c) // management.go
 	case purpose == weftv1.LinkPurpose_LINK_PURPOSE_SESSION && c.peer != m.node:
-		m.negotiate(c, &hello, false)
+		m.negotiate(c, &hello, 0)
 	default:
 		m.drops.source.Add(1)
 		m.refuse(c, weftv1.LinkRefusal_LINK_REFUSAL_PURPOSE)

@@ -2,7 +2,10 @@
 // per peer (driver.go) with the controller's word (control.go) and with
 // connections that it dials (dial.go) or accepts (listen.go), and turns the
 // chosen ones into links (greeting.go). Queries outside any session have
-// connections of their own (management.go).
+// connections of their own (hooks.go).
+//
+// The configuration decides who may connect (admit.go). An agent stays attached
+// to each relay (attach.go), and may be one itself (relay.go).
 package peers
 
 import (
@@ -11,9 +14,12 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
+	"github.com/weftfabric/weft/agent/internal/membership"
 	"github.com/weftfabric/weft/agent/internal/session"
 	"github.com/weftfabric/weft/agent/internal/state"
 	"github.com/weftfabric/weft/dataplane/fault"
@@ -40,6 +46,7 @@ type Config struct {
 	// Listener accepts other agents' connections. Run closes it.
 	Listener   *net.TCPListener
 	Controller Controller
+	Membership *membership.Membership
 	// Acceptor returns what answers the opens of one session.
 	Acceptor func(peer string, epoch uint64, labels func() map[string]string) mux.Acceptor
 	// Labels returns this node's labels.
@@ -54,8 +61,6 @@ type Drops struct {
 	// WrongSource counts connections without a peer's identity or a well-formed
 	// hello, and hellos from or for another incarnation.
 	WrongVersion, WrongSource, WrongEpoch uint64
-	// LateAnswers counts management responses that nobody waited for.
-	LateAnswers uint64
 }
 
 // Manager holds an agent's sessions. It is safe for concurrent use.
@@ -75,15 +80,21 @@ type Manager struct {
 	handlers      map[weftv1.LinkPurpose]func(*Conn)
 	routeWatchers []func(node string, r Route, cause string)
 
-	responders *semaphore.Weighted // management.go
-	queries    queries             // management.go
+	// Each sort of dial has slots of its own, so that those which hang on a cut
+	// path do not hold up those which replace it. relayHops has enough for every
+	// relayed dial and answer, and for as many attachments.
+	dials, relayedDials, answers, relayHops *semaphore.Weighted
 
-	dials, handled *semaphore.Weighted
-	drops          struct{ version, source, epoch, late atomic.Uint64 }
+	handled     *semaphore.Weighted
+	warnings    rate.Sometimes
+	admitted    admitted
+	switchboard switchboard
+	drops       struct{ version, source, epoch atomic.Uint64 }
 
 	// mu is held across calls of a mux, which wait only for its pump.
 	mu       sync.Mutex
 	peers    map[string]*peer
+	relays   map[string]*attachment
 	offers   map[session.ConnID]chan<- session.Action // each awaits its verdict
 	lastConn session.ConnID
 	self     *selfSession // nil until first use
@@ -93,18 +104,23 @@ type Manager struct {
 func New(cfg Config) *Manager {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Manager{
-		cfg:        cfg,
-		node:       cfg.Credentials.Identity().Name,
-		floor:      cfg.State.HighestEpoch(),
-		ctx:        ctx,
-		cancel:     cancel,
-		dials:      semaphore.NewWeighted(maxHandshakes),
-		responders: semaphore.NewWeighted(maxManagementConns),                              // management.go
-		queries:    queries{lines: map[string]*line{}, pending: map[uint64]pendingQuery{}}, // management.go
-		handled:    semaphore.NewWeighted(maxHandled),
-		handlers:   map[weftv1.LinkPurpose]func(*Conn){},
-		peers:      map[string]*peer{},
-		offers:     map[session.ConnID]chan<- session.Action{},
+		cfg:          cfg,
+		node:         cfg.Credentials.Identity().Name,
+		floor:        cfg.State.HighestEpoch(),
+		ctx:          ctx,
+		cancel:       cancel,
+		dials:        semaphore.NewWeighted(maxHandshakes),
+		relayedDials: semaphore.NewWeighted(maxHandshakes),
+		answers:      semaphore.NewWeighted(maxHandshakes),
+		relayHops:    semaphore.NewWeighted(3 * maxHandshakes),
+		warnings:     rate.Sometimes{First: 10, Interval: 10 * time.Second},
+		admitted:     admitted{conns: map[*conn]struct{}{}},
+		switchboard:  switchboard{attached: map[string]*conn{}, calls: map[uint64]*call{}, byCaller: map[string]int{}},
+		relays:       map[string]*attachment{},
+		handled:      semaphore.NewWeighted(maxHandled),
+		handlers:     map[weftv1.LinkPurpose]func(*Conn){},
+		peers:        map[string]*peer{},
+		offers:       map[session.ConnID]chan<- session.Action{},
 	}
 }
 
@@ -112,6 +128,7 @@ func New(cfg Config) *Manager {
 // the peers, and returns once all of its work has stopped.
 func (m *Manager) Run(ctx context.Context) {
 	m.tasks.Go(m.listen)
+	m.tasks.Go(m.followConfiguration)
 	<-ctx.Done()
 
 	m.mu.Lock()
@@ -136,6 +153,9 @@ func (m *Manager) Session(ctx context.Context, node string) (*mux.Mux, uint64, e
 	if node == m.node {
 		self, err := m.openSelf()
 		return self, 0, err
+	}
+	if err := m.cfg.Membership.Admit(node); err != nil {
+		return nil, 0, err
 	}
 	m.mu.Lock()
 	p := m.peer(node)
@@ -163,7 +183,6 @@ func (m *Manager) Drops() Drops {
 		WrongVersion: m.drops.version.Load(),
 		WrongSource:  m.drops.source.Load(),
 		WrongEpoch:   m.drops.epoch.Load(),
-		LateAnswers:  m.drops.late.Load(),
 	}
 }
 

@@ -13,6 +13,8 @@ type Grant struct {
 	Local, Remote uint64
 	// Addresses are where the peer listens.
 	Addresses []string
+	// Paths are the ways to dial the peer.
+	Paths []Path
 }
 
 // Hello is what the peer said of itself on a connection, whichever end dialled.
@@ -22,6 +24,8 @@ type Hello struct {
 	Source, Target uint64
 	// Lost is the number of the newest link that the speaker has lost, or 0.
 	Lost uint64
+	// Established is true once the speaker's session has had a link.
+	Established bool
 }
 
 // Verdict is why a connection does not carry the session.
@@ -35,8 +39,10 @@ const (
 	LeftEpoch
 	// NoGrant: the controller has not told this node of the epoch in time.
 	NoGrant
-	// Redundant: another connection carries the session.
+	// Redundant: another connection carries the session, or should.
 	Redundant
+	// OutOfStep: the session is new, and one end has a configuration to catch up on.
+	OutOfStep
 )
 
 // Event is an input of Machine.Step.
@@ -57,6 +63,9 @@ type Announced struct {
 	Addresses   []string
 }
 
+// Rerouted replaces the present session's Grant.Paths.
+type Rerouted struct{ Paths []Path }
+
 // Ended says that the peer, an operator or a fault has ended the pair's
 // sessions up to an epoch.
 type Ended struct {
@@ -70,9 +79,9 @@ type Stopped struct{}
 // DialFailed says that a Dial brought no connection. Verdict is the peer's if
 // it answered, and 0 if it did not.
 type DialFailed struct {
-	Epoch   uint64
-	Verdict Verdict
-	Reason  *fault.Error
+	Epoch, Attempt uint64
+	Verdict        Verdict
+	Reason         *fault.Error
 }
 
 // Offered presents a connection on which the peer has said hello. One Reject,
@@ -80,8 +89,9 @@ type DialFailed struct {
 type Offered struct {
 	Conn  ConnID
 	Hello Hello
-	// Dialled is true if the connection is the outcome of a Dial.
-	Dialled bool
+	Path  Path
+	// Attempt is that of the Dial that made the connection, or 0 if the peer did.
+	Attempt uint64
 }
 
 // Chosen says that the leader has numbered a connection that was told to Await.
@@ -89,6 +99,7 @@ type Offered struct {
 type Chosen struct {
 	Conn          ConnID
 	Epoch, Number uint64
+	Path          Path
 }
 
 // LinkUp says that both ends have agreed where to resume on an adopted link.
@@ -107,6 +118,7 @@ func (Wanted) event()     {}
 func (Granted) event()    {}
 func (Denied) event()     {}
 func (Announced) event()  {}
+func (Rerouted) event()   {}
 func (Ended) event()      {}
 func (Stopped) event()    {}
 func (DialFailed) event() {}
@@ -146,6 +158,9 @@ type Settle struct{ Err *fault.Error }
 // Dial connects to the peer and says Hello. One DialFailed or Offered must
 // follow, within a bounded time, unless the session ends first.
 type Dial struct {
+	// Attempt rises from 1 within an epoch.
+	Attempt   uint64
+	Path      Path
 	Addresses []string
 	Hello     Hello
 }

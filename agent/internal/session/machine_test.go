@@ -16,6 +16,11 @@ const (
 	floor  = 4
 )
 
+var (
+	direct     = Path{Kind: TCP}
+	incidental = cmp.Options{cmpopts.IgnoreFields(fault.Error{}, "Message"), cmpopts.IgnoreFields(Dial{}, "Attempt"), cmpopts.IgnoreFields(Hello{}, "Established")}
+)
+
 // scene drives one machine whose peer is "m": node "a" leads and "z" follows.
 type scene struct {
 	t   *testing.T
@@ -31,9 +36,9 @@ func newScene(t *testing.T, node string) *scene {
 func upScene(t *testing.T, node string) *scene {
 	s := newScene(t, node)
 	s.m.Step(s.now, Granted{grant(5)})
-	s.m.Step(s.now, Offered{1, theirHello(5, 0), true})
+	s.m.Step(s.now, Offered{1, theirHello(5, 0), direct, 1})
 	if node == "z" {
-		s.m.Step(s.now, Chosen{1, 5, 1})
+		s.m.Step(s.now, Chosen{1, 5, 1, direct})
 	}
 	s.step(LinkUp{5, 1}, Established{5})
 	s.now = s.now.Add(time.Minute)
@@ -42,7 +47,7 @@ func upScene(t *testing.T, node string) *scene {
 
 func (s *scene) step(e Event, want ...Action) {
 	s.t.Helper()
-	if diff := cmp.Diff(want, s.m.Step(s.now, e), cmpopts.IgnoreFields(fault.Error{}, "Message")); diff != "" {
+	if diff := cmp.Diff(want, s.m.Step(s.now, e), incidental); diff != "" {
 		s.t.Fatalf("after %T%+v (-want +got):\n%s", e, e, diff)
 	}
 }
@@ -63,13 +68,20 @@ func (s *scene) in(want State) {
 	}
 }
 
-func grant(epoch uint64) Grant            { return Grant{Epoch: epoch, Local: mine, Remote: theirs} }
-func myHello(epoch, lost uint64) Hello    { return Hello{epoch, mine, theirs, lost} }
-func theirHello(epoch, lost uint64) Hello { return Hello{epoch, theirs, mine, lost} }
+func grant(epoch uint64) Grant {
+	return Grant{Epoch: epoch, Local: mine, Remote: theirs, Paths: []Path{direct}}
+}
+func myHello(epoch, lost uint64) Hello    { return Hello{epoch, mine, theirs, lost, false} }
+func theirHello(epoch, lost uint64) Hello { return Hello{epoch, theirs, mine, lost, false} }
 func failure(c fault.Code) *fault.Error   { return &fault.Error{Code: c, Node: "m"} }
-func dial(epoch, lost uint64) Dial        { return Dial{Hello: myHello(epoch, lost)} }
+func dial(epoch, lost uint64) Dial        { return Dial{Path: direct, Hello: myHello(epoch, lost)} }
 func ended(epoch uint64) End              { return End{epoch, failure(fault.SessionEnded)} }
-func noAnswer(epoch uint64) DialFailed    { return DialFailed{epoch, 0, failure(fault.Unreachable)} }
+
+func (s *scene) attempt(p Path) uint64 { return s.m.live.route(p).attempt }
+
+func (s *scene) noAnswer(p Path) DialFailed {
+	return DialFailed{5, s.attempt(p), 0, &fault.Error{Code: fault.Unreachable, Message: "refused"}}
+}
 
 func TestFirstUseStartsOneSession(t *testing.T) {
 	s := newScene(t, "a")
@@ -79,8 +91,8 @@ func TestFirstUseStartsOneSession(t *testing.T) {
 	s.in(Establishing)
 	s.step(Granted{grant(5)}, Begin{grant(5)}, dial(5, 0))
 	s.step(Granted{grant(5)})
-	s.step(Offered{1, theirHello(5, 0), true}, Adopt{1, myHello(5, 0), 1})
-	s.step(Offered{2, theirHello(5, 0), false}, Reject{2, Redundant})
+	s.step(Offered{1, theirHello(5, 0), direct, 1}, Adopt{1, myHello(5, 0), 1})
+	s.step(Offered{2, theirHello(5, 0), direct, 0}, Reject{2, Redundant})
 	s.step(LinkUp{5, 1}, Established{5}, Settle{})
 	s.in(Up)
 	s.step(Wanted{}, Settle{})
@@ -99,48 +111,48 @@ func TestOldOrForeignGrantIsDeclined(t *testing.T) {
 
 func TestHelloAheadOfItsGrant(t *testing.T) {
 	s := newScene(t, "z")
-	s.step(Offered{1, theirHello(5, 0), false})
+	s.step(Offered{1, theirHello(5, 0), direct, 0})
 	s.tick(Reject{1, NoGrant})
-	s.step(Offered{2, theirHello(5, 0), false})
+	s.step(Offered{2, theirHello(5, 0), direct, 0})
 	s.step(Granted{grant(5)}, Begin{grant(5)}, Await{2, myHello(5, 0)}, dial(5, 0))
 }
 
 func TestEarlyHellosAreBounded(t *testing.T) {
 	s := newScene(t, "z")
 	for conn := range ConnID(maxEarly) {
-		s.step(Offered{conn, theirHello(5, 0), false})
+		s.step(Offered{conn, theirHello(5, 0), direct, 0})
 	}
-	s.step(Offered{99, theirHello(5, 0), false}, Reject{0, NoGrant})
+	s.step(Offered{99, theirHello(5, 0), direct, 0}, Reject{0, NoGrant})
 }
 
 func TestFollowerNeverAdoptsAnOlderChoice(t *testing.T) {
 	s := upScene(t, "z")
-	s.step(Chosen{3, 5, 3}, Adopt{3, myHello(5, 0), 3})
-	s.step(Chosen{2, 5, 2}, Reject{2, Redundant})
+	s.step(Chosen{3, 5, 3, direct}, Adopt{3, myHello(5, 0), 3})
+	s.step(Chosen{2, 5, 2, direct}, Reject{2, Redundant})
 	s.step(LinkDown{5, 1, "closed"})
 }
 
 func TestLeaderReplacesALinkThatTheFollowerLost(t *testing.T) {
 	s := upScene(t, "a")
-	s.step(Offered{2, theirHello(5, 1), false}, Adopt{2, myHello(5, 0), 2})
+	s.step(Offered{2, theirHello(5, 1), direct, 0}, Adopt{2, myHello(5, 1), 2})
 	s.step(LinkUp{5, 2})
 	s.in(Up)
 }
 
 func TestStaleHellosLeaveTheSessionAlone(t *testing.T) {
 	s := upScene(t, "a")
-	s.step(Offered{2, Hello{4, 21, mine, 0}, false}, Reject{2, LeftEpoch})
-	s.step(Offered{3, Hello{5, 21, mine, 9}, false}, Reject{3, WrongIncarnation})
-	s.step(Offered{4, Hello{6, theirs, 10, 0}, false}, Reject{4, WrongIncarnation})
+	s.step(Offered{2, Hello{4, 21, mine, 0, false}, direct, 0}, Reject{2, LeftEpoch})
+	s.step(Offered{3, Hello{5, 21, mine, 9, false}, direct, 0}, Reject{3, WrongIncarnation})
+	s.step(Offered{4, Hello{6, theirs, 10, 0, false}, direct, 0}, Reject{4, WrongIncarnation})
 	s.step(Ended{4, failure(fault.SessionEnded)})
 	s.step(Denied{failure(fault.Unreachable)})
 	s.in(Up)
 }
 
 func TestNewIncarnationEndsTheSessionFirst(t *testing.T) {
-	next := Grant{Epoch: 6, Local: mine, Remote: 23}
-	upScene(t, "a").step(Granted{next}, ended(5), Begin{next}, Dial{Hello: Hello{6, mine, 23, 0}})
-	upScene(t, "a").step(Offered{2, Hello{6, 23, mine, 0}, false}, ended(5))
+	next := Grant{Epoch: 6, Local: mine, Remote: 23, Paths: []Path{direct}}
+	upScene(t, "a").step(Granted{next}, ended(5), Begin{next}, Dial{Path: direct, Hello: Hello{6, mine, 23, 0, false}})
+	upScene(t, "a").step(Offered{2, Hello{6, 23, mine, 0, false}, direct, 0}, ended(5))
 	upScene(t, "a").step(Announced{Incarnation: 23}, ended(5))
 }
 
@@ -148,7 +160,7 @@ func TestPeerThatHasMovedOnEndsTheSessionAtOnce(t *testing.T) {
 	for _, verdict := range []Verdict{WrongIncarnation, LeftEpoch} {
 		s := upScene(t, "a")
 		s.step(LinkDown{5, 1, "reset"}, dial(5, 1))
-		s.step(DialFailed{5, verdict, failure(fault.Stale)}, ended(5))
+		s.step(DialFailed{5, s.attempt(direct), verdict, failure(fault.Stale)}, ended(5))
 		s.in(Down)
 		s.step(Granted{grant(5)}, Decline{5})
 	}
@@ -159,7 +171,7 @@ func TestLostLinkBacksOffAndThenEndsTheSession(t *testing.T) {
 	lostAt := s.now
 	s.step(LinkDown{5, 1, "reset"}, dial(5, 1))
 	var first, longest time.Duration
-	for s.step(noAnswer(5)); s.m.Deadline().Sub(lostAt) < LinkTimeout; s.step(noAnswer(5)) {
+	for s.step(s.noAnswer(direct)); s.m.Deadline().Sub(lostAt) < LinkTimeout; s.step(s.noAnswer(direct)) {
 		longest = max(longest, s.tick(dial(5, 1)))
 		if first == 0 {
 			first = longest
@@ -175,7 +187,7 @@ func TestLostLinkBacksOffAndThenEndsTheSession(t *testing.T) {
 func TestRedialUsesTheNewAddress(t *testing.T) {
 	s := upScene(t, "a")
 	s.step(Announced{theirs, []string{"new:1"}})
-	s.step(LinkDown{5, 1, "reset"}, Dial{[]string{"new:1"}, myHello(5, 1)})
+	s.step(LinkDown{5, 1, "reset"}, Dial{0, direct, []string{"new:1"}, myHello(5, 1)})
 }
 
 func TestWaitersFailWithTheCause(t *testing.T) {
@@ -192,13 +204,13 @@ func TestWaitersFailWithTheCause(t *testing.T) {
 
 	s = waiting()
 	s.step(Granted{grant(5)}, Begin{grant(5)}, dial(5, 0))
-	s.step(noAnswer(5))
+	s.step(s.noAnswer(direct))
 	s.now = s.now.Add(dialBackGrace)
 	s.step(Tick{}, End{5, failure(fault.Unreachable)}, Settle{failure(fault.Unreachable)})
 
 	s = waiting()
 	s.step(Granted{grant(5)}, Begin{grant(5)}, dial(5, 0))
-	s.step(DialFailed{5, 0, failure(fault.Version)}, End{5, failure(fault.Version)}, Settle{failure(fault.Version)})
+	s.step(DialFailed{5, s.attempt(direct), 0, failure(fault.Version)}, End{5, failure(fault.Version)}, Settle{failure(fault.Version)})
 
 	s = waiting()
 	s.now = s.now.Add(wantTimeout)
@@ -211,7 +223,7 @@ func TestWaiterOutlastsAGrantThatThePeerDeclined(t *testing.T) {
 	s := newScene(t, "a")
 	s.step(Wanted{}, Ask{floor})
 	s.step(Granted{grant(5)}, Begin{grant(5)}, dial(5, 0))
-	s.step(DialFailed{5, LeftEpoch, failure(fault.Stale)}, ended(5))
+	s.step(DialFailed{5, s.attempt(direct), LeftEpoch, failure(fault.Stale)}, ended(5))
 	s.tick(Ask{5})
 }
 
@@ -219,5 +231,5 @@ func TestNothingStartsAfterStop(t *testing.T) {
 	s := upScene(t, "a")
 	s.step(Stopped{}, ended(5))
 	s.step(Granted{grant(6)}, Decline{6})
-	s.step(Offered{2, theirHello(6, 0), false}, Reject{2, LeftEpoch})
+	s.step(Offered{2, theirHello(6, 0), direct, 0}, Reject{2, LeftEpoch})
 }
