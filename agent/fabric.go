@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/weftfabric/weft/agent/internal/host"
+	"github.com/weftfabric/weft/agent/internal/management"
 	"github.com/weftfabric/weft/agent/internal/membership"
 	"github.com/weftfabric/weft/agent/internal/peers"
 	"github.com/weftfabric/weft/agent/internal/state"
@@ -20,6 +21,8 @@ type fabric struct {
 	uplink  *uplink.Uplink
 	state   *state.Folder
 	members *membership.Membership
+
+	management *management.Service
 }
 
 var entryKinds = map[local.Kind]weftv1.EntryKind{
@@ -41,6 +44,10 @@ func (f *fabric) Locate(ctx context.Context, kind local.Kind, namespace, name st
 }
 
 func (f *fabric) Report(e host.Event) {
+	if e.Type == host.Refused {
+		f.uplink.Report(refusalEvent(e))
+		return
+	}
 	event := &weftv1.Event{Type: eventTypes[e.Type], Entry: entryOf(e.Entry)}
 	if e.Peer.Node != "" {
 		event.Client = principalOf(e.Peer)

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/controller/internal/store"
+	"github.com/weftfabric/weft/internal/fabricconfig"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -33,7 +35,11 @@ type attachment struct {
 	id          uint64
 	node        string
 	incarnation uint64
+	plaintext   bool
 	outbox      *outbox
+	// told is the revision that the agent was last given. After the welcome, only
+	// the sender uses it.
+	told *fabricconfig.Revision
 	// listed is what the chunks of an unfinished full state have named.
 	listed listing
 }
@@ -79,6 +85,7 @@ func (s controlService) Attach(stream weftv1.ControlService_AttachServer) error 
 		return streamError(term, err)
 	}
 	a := &attachment{replica: s.replica, id: rand.Uint64(), node: id.Name, incarnation: first.GetHello().GetIncarnation(), outbox: newOutbox()} //nolint:gosec // An id, not a secret.
+	a.plaintext = first.GetHello().GetPlaintext()
 	s.streams.add(a.id, a.outbox)
 	defer s.streams.remove(a.id)
 	welcome, err := a.admit(term, first.GetHello())
@@ -155,11 +162,17 @@ func (a *attachment) handle(ctx context.Context, request *weftv1.AttachRequest) 
 		return a.storeState(ctx, body.State)
 	case *weftv1.AttachRequest_SessionRequest:
 		return a.requestSession(ctx, body.SessionRequest)
+	case *weftv1.AttachRequest_ConfigAnswer:
+		a.answered(body.ConfigAnswer)
+		return nil
 	default:
 		// A heartbeat writes nothing, but a stream that was replaced learns of it.
-		var node store.Node
-		a.store.Read(func(v *store.View) { node, _ = v.Node(a.node) })
-		return a.owns(node)
+		var err error
+		a.store.Read(func(v *store.View) {
+			node, _ := v.Node(a.node)
+			err = a.owns(v, node)
+		})
+		return err
 	}
 }
 
@@ -168,7 +181,7 @@ func (a *attachment) handle(ctx context.Context, request *weftv1.AttachRequest) 
 func (a *attachment) update(ctx context.Context, change func(tx *store.Txn, self store.Node)) error {
 	return a.store.Update(ctx, func(tx *store.Txn) error {
 		self, _ := tx.Node(a.node)
-		if err := a.owns(self); err != nil {
+		if err := a.owns(tx.View(), self); err != nil {
 			return err
 		}
 		change(tx, self)
@@ -176,9 +189,9 @@ func (a *attachment) update(ctx context.Context, change func(tx *store.Txn, self
 	})
 }
 
-func (a *attachment) owns(node store.Node) error {
+func (a *attachment) owns(v *store.View, node store.Node) error {
 	if node.Stream != a.id || node.Down {
-		return errReplaced
+		return cmp.Or(a.admitted(v), errReplaced)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -12,6 +13,8 @@ import (
 )
 
 const unknownNodeText = "not a member of this fabric: see `weft node list` for those that are"
+
+var errDeparting = status.Error(codes.Unavailable, "a configuration that would shut this node out is being staged: try again")
 
 // admit makes this stream the one that speaks for its node.
 func (a *attachment) admit(term *store.Term, hello *weftv1.Hello) (*weftv1.Welcome, error) {
@@ -35,17 +38,21 @@ func (a *attachment) admit(term *store.Term, hello *weftv1.Hello) (*weftv1.Welco
 }
 
 func (a *attachment) register(term *store.Term, hello *weftv1.Hello) (*weftv1.Welcome, error) {
-	var member bool
-	a.store.Read(func(v *store.View) { _, member = v.Node(a.node) })
-	if !member {
-		a.joining.Lock()
-		defer a.joining.Unlock()
-	}
 	welcome := &weftv1.Welcome{}
 	err := a.store.Update(term, func(tx *store.Txn) error {
+		p := readPolicy(tx)
+		if err := a.admitted(tx.View()); err != nil {
+			return err
+		}
 		node, known := tx.Node(a.node)
 		if !known {
-			node = store.Node{ID: tx.NewNodeID(), Name: a.node, Down: true}
+			if p.next.Admit(a.node) != nil {
+				return errDeparting
+			}
+			node = store.Node{ID: cmp.Or(p.enabled.Member(a.node).GetId(), p.next.Member(a.node).GetId()), Name: a.node, Down: true}
+			if node.ID == 0 {
+				node.ID = tx.NewNodeID()
+			}
 		}
 		if a.incarnation == node.Replaced && tx.View().Connected(node) {
 			return errReplaced // Two agents would otherwise displace each other for ever.
@@ -63,10 +70,10 @@ func (a *attachment) register(term *store.Term, hello *weftv1.Hello) (*weftv1.We
 			node.Down, node.Since = false, time.Now()
 			tx.Record(nodeEvent(weftv1.EventType_EVENT_TYPE_NODE_UP, node, ""))
 		}
-		node.Labels, node.Addresses, node.Floor = hello.GetLabels(), hello.GetAddresses(), max(node.Floor, hello.GetFloor())
+		node.Labels, node.Addresses, node.Floor = hello.GetLabels(), hello.GetAddresses(), max(node.Floor, min(hello.GetFloor(), epochCeiling(time.Now())))
 		node.Stream, node.Replica = a.id, term.Replica
 		tx.PutNode(node)
-		welcome.Node = nodeMessage(tx.View(), node)
+		welcome.Node, welcome.Config, a.told = nodeMessage(tx.View(), node), p.inEffect(tx.View(), a.node), p.enabled
 		return nil
 	})
 	return welcome, err
@@ -99,13 +106,17 @@ func nodeEvent(kind weftv1.EventType, node store.Node, reason string) *weftv1.Ev
 
 func nodeMessage(v *store.View, node store.Node) *weftv1.Node {
 	state := weftv1.NodeState_NODE_STATE_UP
-	if node.Down {
+	enabled := policyOf(v).enabled
+	switch {
+	case enabled.Member(node.Name).GetDisabled():
+		state = weftv1.NodeState_NODE_STATE_DISABLED
+	case node.Down:
 		state = weftv1.NodeState_NODE_STATE_DOWN
 	}
 	return &weftv1.Node{
 		Id:          node.ID,
 		Name:        node.Name,
-		Labels:      node.Labels,
+		Labels:      enabled.Labels(node.Name, node.Labels),
 		Addresses:   node.Addresses,
 		Incarnation: node.Incarnation,
 		State:       state,

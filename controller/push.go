@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -17,12 +18,15 @@ import (
 // maxRefusals bounds the refusals that wait for an agent that does not read.
 const maxRefusals = 16_384
 
-// news says what an agent has yet to hear about one peer.
+// news says what an agent has yet to hear, about one peer or about the
+// configuration.
 type news uint8
 
 const (
 	nodeNews news = 1 << iota
 	sessionNews
+	phaseNews
+	relayNews
 )
 
 // outbox is what one stream has yet to send. It notes which peers have changed,
@@ -33,6 +37,7 @@ type outbox struct {
 
 	mu       sync.Mutex
 	acked    uint64 // zero if there is nothing to acknowledge
+	config   news
 	peers    map[string]news
 	refusals []*weftv1.SessionRefusal
 }
@@ -51,6 +56,8 @@ func (o *outbox) change(change func()) {
 
 func (o *outbox) note(peer string, n news) { o.change(func() { o.peers[peer] |= n }) }
 
+func (o *outbox) noteConfig(n news) { o.change(func() { o.config |= n }) }
+
 func (o *outbox) acknowledge(sequence uint64) { o.change(func() { o.acked = sequence }) }
 
 func (o *outbox) refuse(refusal *weftv1.SessionRefusal) (err error) {
@@ -64,17 +71,20 @@ func (o *outbox) refuse(refusal *weftv1.SessionRefusal) (err error) {
 	return err
 }
 
-func (o *outbox) take() (acked uint64, peers map[string]news, refusals []*weftv1.SessionRefusal) {
+func (o *outbox) take() (acked uint64, config news, peers map[string]news, refusals []*weftv1.SessionRefusal) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	acked, peers, refusals = o.acked, o.peers, o.refusals
-	o.acked, o.peers, o.refusals = 0, map[string]news{}, nil
-	return acked, peers, refusals
+	acked, config, peers, refusals = o.acked, o.config, o.peers, o.refusals
+	o.acked, o.config, o.peers, o.refusals = 0, 0, map[string]news{}, nil
+	return acked, config, peers, refusals
 }
 
 // streams routes the changes that etcd's watch brings to the agents of this
 // replica that they concern, whichever replica made them.
 type streams struct {
+	// round is that of the latest phase.
+	round atomic.Pointer[round]
+
 	mu   sync.Mutex
 	byID map[uint64]*outbox
 }
@@ -89,6 +99,9 @@ func (s *streams) remove(id uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.byID, id)
+	if r := s.round.Load(); r != nil {
+		r.settle(id, tally{})
+	}
 }
 
 // of returns the outbox of the node's stream, or nil if it has none here.
@@ -111,9 +124,16 @@ func (s *streams) NodeChanged(v *store.View, before, after store.Node) {
 		slices.Equal(before.Addresses, after.Addresses) && maps.Equal(before.Labels, after.Labels) {
 		return
 	}
-	for peer, session := range v.Sessions(after.Name) {
+	s.tellPeers(v, after.Name)
+	if policyOf(v).enabled.Member(after.Name).GetRelay() && !slices.Equal(before.Addresses, after.Addresses) {
+		s.relayMoved()
+	}
+}
+
+func (s *streams) tellPeers(v *store.View, name string) {
+	for peer, session := range v.Sessions(name) {
 		if session.Live() {
-			s.tell(v, peer, after.Name, nodeNews)
+			s.tell(v, peer, name, nodeNews)
 		}
 	}
 }
@@ -144,13 +164,16 @@ func (a *attachment) push(ctx context.Context, stream weftv1.ControlService_Atta
 		case <-heartbeat.C:
 			responses = []*weftv1.AttachResponse{{Body: &weftv1.AttachResponse_Heartbeat{Heartbeat: &weftv1.Heartbeat{}}}}
 		case <-a.outbox.wake:
-			responses = a.pending()
+			var err error
+			if responses, err = a.pending(); err != nil {
+				return err
+			}
 		}
 	}
 }
 
-func (a *attachment) pending() (responses []*weftv1.AttachResponse) {
-	acked, peers, refusals := a.outbox.take()
+func (a *attachment) pending() (responses []*weftv1.AttachResponse, err error) {
+	acked, config, peers, refusals := a.outbox.take()
 	if acked != 0 {
 		responses = append(responses, &weftv1.AttachResponse{Body: &weftv1.AttachResponse_Ack{Ack: &weftv1.EventAck{Sequence: acked}}})
 	}
@@ -158,11 +181,19 @@ func (a *attachment) pending() (responses []*weftv1.AttachResponse) {
 		responses = append(responses, &weftv1.AttachResponse{Body: &weftv1.AttachResponse_Refusal{Refusal: refusal}})
 	}
 	a.store.Read(func(v *store.View) {
+		// The configuration goes first, so that a grant never meets an older one.
+		if config != 0 || a.told != policyOf(v).enabled {
+			var steps []*weftv1.ConfigStep
+			steps, err = a.steps(v, config)
+			for _, step := range steps {
+				responses = append(responses, &weftv1.AttachResponse{Body: &weftv1.AttachResponse_ConfigStep{ConfigStep: step}})
+			}
+		}
 		for peer, n := range peers {
 			responses = append(responses, a.about(v, peer, n)...)
 		}
 	})
-	return responses
+	return responses, err
 }
 
 func (a *attachment) about(v *store.View, name string, n news) (responses []*weftv1.AttachResponse) {

@@ -25,6 +25,7 @@ type replica struct {
 	store   *store.Store
 	streams *streams
 	joiners *joiners
+	planner planner
 	guard   guard
 	// grouping makes changes to groups take turns; at once, all but one would
 	// conflict and start again.
@@ -90,7 +91,7 @@ func (c Config) complete() (Config, error) {
 	case c.Grace < 0 || c.EventHistory < 0:
 		return c, errors.New("the grace period or the length of the event history is negative: give a positive one")
 	}
-	return c, nil
+	return c, c.checkAuthority()
 }
 
 // silence is the part of DownAfter after which a silent stream is closed.

@@ -15,7 +15,9 @@ const roleLabel = "weft/role"
 func (s controlService) SelectNodes(_ context.Context, request *weftv1.SelectNodesRequest) (*weftv1.SelectNodesResponse, error) {
 	var nodes []store.Node
 	s.store.Read(func(v *store.View) {
-		for _, node := range v.Nodes() {
+		enabled := policyOf(v).enabled
+		for name, node := range v.Nodes() {
+			node.Labels = enabled.Labels(name, node.Labels)
 			nodes = append(nodes, node)
 		}
 	})

@@ -18,11 +18,16 @@ func (a *attachment) requestSession(ctx context.Context, request *weftv1.Session
 	err := a.update(ctx, func(tx *store.Txn, self store.Node) {
 		peer, known := tx.Node(request.GetPeer())
 		refusal = &weftv1.SessionRefusal{Peer: request.GetPeer()}
-		switch {
-		case !known:
+		p := readPolicy(tx)
+		switch forbidden := p.connect(self.Name, request.GetPeer()); {
+		case !known && p.enabled.Member(request.GetPeer()) != nil:
+			refusal.Cause, refusal.Message = weftv1.RefusalCause_REFUSAL_CAUSE_NODE_DOWN, "listed, but it has never joined: check that its agent runs"
+		case !known && !slices.Contains(p.strictest().Config().GetRemoved(), request.GetPeer()):
 			refusal.Cause, refusal.Message = weftv1.RefusalCause_REFUSAL_CAUSE_UNKNOWN_NODE, unknownNodeText
 		case peer.Name == self.Name:
 			refusal.Cause, refusal.Message = weftv1.RefusalCause_REFUSAL_CAUSE_SELF, "a node needs no session with itself"
+		case forbidden != nil:
+			refusal.Cause, refusal.Message = weftv1.RefusalCause_REFUSAL_CAUSE_FORBIDDEN, forbidden.Error()
 		case peer.Down:
 			refusal.Cause = weftv1.RefusalCause_REFUSAL_CAUSE_NODE_DOWN
 			refusal.Message = "down since " + peer.Since.Format(time.RFC3339) + ": check that its agent runs"
@@ -45,6 +50,11 @@ func (a *attachment) requestSession(ctx context.Context, request *weftv1.Session
 	}
 }
 
+// epochCeiling is the highest epoch that an agent's word can vouch for. Floors
+// spread from peer to peer, so without it one agent could use up everybody's
+// epochs. It rises by a million a second, far faster than sessions start.
+func epochCeiling(now time.Time) uint64 { return uint64(max(now.UnixMicro(), 1<<40)) }
+
 // grant returns the pair's session after a request: the present one if the asker
 // can still take it, so that two simultaneous starts give one, or else a new one.
 func grant(session store.Session, asker, peer store.Node, request *weftv1.SessionRequest, now time.Time) store.Session {
@@ -54,31 +64,38 @@ func grant(session store.Session, asker, peer store.Node, request *weftv1.Sessio
 	}
 	*own = store.Side{Node: asker.Name, Incarnation: asker.Incarnation}
 	*other = store.Side{Node: peer.Name, Incarnation: peer.Incarnation}
-	floor := max(session.Epoch, session.Floor, asker.Floor, peer.Floor, request.GetFloor(), request.GetLastEpoch())
+	reported := min(max(request.GetFloor(), request.GetLastEpoch()), epochCeiling(now))
+	floor := max(session.Epoch, session.Floor, asker.Floor, peer.Floor, reported)
 	return store.Session{Sides: session.Sides, Epoch: floor + 1, Since: now}
 }
 
 // merge returns the pair's session after one agent's report of it. A report of a
 // later epoch restores what etcd has lost; an ended session never comes back.
 func merge(session store.Session, reporter store.Node, report *weftv1.SessionReport, ended bool, reason string, now time.Time) store.Session {
-	if report.GetEpoch() > session.Epoch {
+	if report.GetEpoch() > session.Epoch && report.GetEpoch() <= epochCeiling(now) {
 		own, other := session.From(reporter.Name)
 		*own = store.Side{Node: own.Node, Incarnation: reporter.Incarnation}
 		*other = store.Side{Node: other.Node, Incarnation: report.GetPeerIncarnation()}
 		session = store.Session{Sides: session.Sides, Epoch: report.GetEpoch(), Floor: session.Floor, Since: now}
 	}
 	if ended {
-		session.Floor = max(session.Floor, report.GetFloor())
+		session.Floor = max(session.Floor, min(report.GetFloor(), epochCeiling(now)))
 	}
 	own, other := session.From(reporter.Name)
 	switch {
 	case report.GetEpoch() != session.Epoch || !session.Live():
 	case ended:
 		session.Ended, session.Reason, session.Since = true, reason, now
-	case !report.GetEstablishing() && !own.Up:
-		own.Up = true
-		if !other.Up {
+	case !report.GetEstablishing():
+		if !own.Up && !other.Up {
 			session.Since = now
+		}
+		own.Up = true
+		// The two ends know different addresses. Keeping one's saves a write each
+		// time both send their state.
+		route := store.Route{Kind: report.GetRoute().GetKind(), Via: report.GetRoute().GetVia(), Address: report.GetRoute().GetAddress()}
+		if route.Kind != session.Route.Kind || route.Via != session.Route.Via || own == &session.Sides[0] {
+			session.Route = route
 		}
 	}
 	return session
@@ -95,6 +112,10 @@ func storeReport(tx *store.Txn, self store.Node, report *weftv1.SessionReport, e
 	peer, _ := tx.View().Node(report.GetPeer())
 	if _, other := session.From(self.Name); session.Live() && tx.View().Connected(peer) && other.Incarnation != peer.Incarnation {
 		session.Ended, session.Reason, session.Since = true, "node "+peer.Name+" restarted", time.Now()
+	}
+	// An agent that was away, or a restored etcd, may have missed a change.
+	if err := policyOf(tx.View()).strictest().Connect(self.Name, report.GetPeer()); err != nil && session.Live() {
+		session.Ended, session.Reason, session.Since = true, err.Error(), time.Now()
 	}
 	if session != before {
 		tx.PutSession(session)
@@ -154,7 +175,12 @@ func sessionMessage(v *store.View, session store.Session) *weftv1.Session {
 	case a.Up || b.Up:
 		state = weftv1.SessionState_SESSION_STATE_UP
 	}
+	var route *weftv1.Route
+	if r := session.Route; session.Live() && r != (store.Route{}) {
+		route = &weftv1.Route{Kind: r.Kind, Via: r.Via, Address: r.Address}
+	}
 	return &weftv1.Session{
+		Route:        route,
 		NodeA:        a.Node,
 		NodeB:        b.Node,
 		IncarnationA: a.Incarnation,

@@ -69,10 +69,14 @@ type sessionRow struct {
 	IncarnationB string    `json:"incarnation_b"`
 	Since        time.Time `json:"since"`
 	Reason       string    `json:"reason,omitempty"`
+	// Route is tcp, rdma or relay; empty between links and after the end.
+	Route   string `json:"route,omitempty"`
+	Via     string `json:"via,omitempty"`
+	Address string `json:"address,omitempty"`
 }
 
 func (r sessionRow) cells() []string {
-	return []string{r.NodeA, r.NodeB, fmt.Sprint(r.Epoch), r.State, humanize.Time(r.Since), r.Reason}
+	return []string{r.NodeA, r.NodeB, fmt.Sprint(r.Epoch), r.State, strings.TrimSpace(r.Route + " " + r.Via), humanize.Time(r.Since), r.Reason}
 }
 
 func sessionListCommand() *cobra.Command {
@@ -87,13 +91,18 @@ func sessionListCommand() *cobra.Command {
 		}
 		var rows []sessionRow
 		for _, s := range sessions {
+			var route string
+			if kind := s.GetRoute().GetKind(); kind != weftv1.RouteKind_ROUTE_KIND_UNSPECIFIED {
+				route = word(kind, "ROUTE_KIND_")
+			}
 			rows = append(rows, sessionRow{
 				NodeA: s.GetNodeA(), NodeB: s.GetNodeB(), Epoch: s.GetEpoch(), State: word(s.GetState(), "SESSION_STATE_"),
 				IncarnationA: incarnationID(s.GetIncarnationA()), IncarnationB: incarnationID(s.GetIncarnationB()),
 				Since: s.GetSince().AsTime(), Reason: s.GetReason(),
+				Route: route, Via: s.GetRoute().GetVia(), Address: s.GetRoute().GetAddress(),
 			})
 		}
-		return printList(os.Stdout, output, []string{"NODE", "PEER", "EPOCH", "STATE", "SINCE", "REASON"}, rows)
+		return printList(os.Stdout, output, []string{"NODE", "PEER", "EPOCH", "STATE", "ROUTE", "SINCE", "REASON"}, rows)
 	})
 }
 
