@@ -168,54 +168,6 @@ func (LinkRefusal) EnumDescriptor() ([]byte, []int) {
 	return file_weft_v1_link_proto_rawDescGZIP(), []int{1}
 }
 
-// ManagementClass names a responder.
-type ManagementClass int32
-
-const (
-	ManagementClass_MANAGEMENT_CLASS_UNSPECIFIED ManagementClass = 0
-	// Version 1 answers with the request's body.
-	ManagementClass_MANAGEMENT_CLASS_PING ManagementClass = 1
-)
-
-// Enum value maps for ManagementClass.
-var (
-	ManagementClass_name = map[int32]string{
-		0: "MANAGEMENT_CLASS_UNSPECIFIED",
-		1: "MANAGEMENT_CLASS_PING",
-	}
-	ManagementClass_value = map[string]int32{
-		"MANAGEMENT_CLASS_UNSPECIFIED": 0,
-		"MANAGEMENT_CLASS_PING":        1,
-	}
-)
-
-func (x ManagementClass) Enum() *ManagementClass {
-	p := new(ManagementClass)
-	*p = x
-	return p
-}
-
-func (x ManagementClass) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (ManagementClass) Descriptor() protoreflect.EnumDescriptor {
-	return file_weft_v1_link_proto_enumTypes[2].Descriptor()
-}
-
-func (ManagementClass) Type() protoreflect.EnumType {
-	return &file_weft_v1_link_proto_enumTypes[2]
-}
-
-func (x ManagementClass) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use ManagementClass.Descriptor instead.
-func (ManagementClass) EnumDescriptor() ([]byte, []int) {
-	return file_weft_v1_link_proto_rawDescGZIP(), []int{2}
-}
-
 // LinkHello opens a connection, and answers. The certificate names the sender.
 type LinkHello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -531,137 +483,6 @@ func (x *LinkChoice) GetNumber() uint64 {
 	return 0
 }
 
-// ManagementRequest is a query outside any session. It may come repeatedly.
-type ManagementRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Transaction   uint64                 `protobuf:"varint,1,opt,name=transaction,proto3" json:"transaction,omitempty"`
-	Class         ManagementClass        `protobuf:"varint,2,opt,name=class,proto3,enum=weft.v1.ManagementClass" json:"class,omitempty"`
-	Version       uint32                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	Body          []byte                 `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ManagementRequest) Reset() {
-	*x = ManagementRequest{}
-	mi := &file_weft_v1_link_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ManagementRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ManagementRequest) ProtoMessage() {}
-
-func (x *ManagementRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_link_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ManagementRequest.ProtoReflect.Descriptor instead.
-func (*ManagementRequest) Descriptor() ([]byte, []int) {
-	return file_weft_v1_link_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *ManagementRequest) GetTransaction() uint64 {
-	if x != nil {
-		return x.Transaction
-	}
-	return 0
-}
-
-func (x *ManagementRequest) GetClass() ManagementClass {
-	if x != nil {
-		return x.Class
-	}
-	return ManagementClass_MANAGEMENT_CLASS_UNSPECIFIED
-}
-
-func (x *ManagementRequest) GetVersion() uint32 {
-	if x != nil {
-		return x.Version
-	}
-	return 0
-}
-
-func (x *ManagementRequest) GetBody() []byte {
-	if x != nil {
-		return x.Body
-	}
-	return nil
-}
-
-// ManagementResponse answers the request with the same transaction.
-type ManagementResponse struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	Transaction uint64                 `protobuf:"varint,1,opt,name=transaction,proto3" json:"transaction,omitempty"`
-	// No responder is bound to the request's class and version.
-	Unbound       bool   `protobuf:"varint,2,opt,name=unbound,proto3" json:"unbound,omitempty"`
-	Body          []byte `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ManagementResponse) Reset() {
-	*x = ManagementResponse{}
-	mi := &file_weft_v1_link_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ManagementResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ManagementResponse) ProtoMessage() {}
-
-func (x *ManagementResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_link_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ManagementResponse.ProtoReflect.Descriptor instead.
-func (*ManagementResponse) Descriptor() ([]byte, []int) {
-	return file_weft_v1_link_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *ManagementResponse) GetTransaction() uint64 {
-	if x != nil {
-		return x.Transaction
-	}
-	return 0
-}
-
-func (x *ManagementResponse) GetUnbound() bool {
-	if x != nil {
-		return x.Unbound
-	}
-	return false
-}
-
-func (x *ManagementResponse) GetBody() []byte {
-	if x != nil {
-		return x.Body
-	}
-	return nil
-}
-
 var File_weft_v1_link_proto protoreflect.FileDescriptor
 
 const file_weft_v1_link_proto_rawDesc = "" +
@@ -693,16 +514,7 @@ const file_weft_v1_link_proto_rawDesc = "" +
 	"\tunreached\x18\x03 \x03(\tR\tunreached\"$\n" +
 	"\n" +
 	"LinkChoice\x12\x16\n" +
-	"\x06number\x18\x01 \x01(\x04R\x06number\"\x93\x01\n" +
-	"\x11ManagementRequest\x12 \n" +
-	"\vtransaction\x18\x01 \x01(\x04R\vtransaction\x12.\n" +
-	"\x05class\x18\x02 \x01(\x0e2\x18.weft.v1.ManagementClassR\x05class\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\rR\aversion\x12\x12\n" +
-	"\x04body\x18\x04 \x01(\fR\x04body\"d\n" +
-	"\x12ManagementResponse\x12 \n" +
-	"\vtransaction\x18\x01 \x01(\x04R\vtransaction\x12\x18\n" +
-	"\aunbound\x18\x02 \x01(\bR\aunbound\x12\x12\n" +
-	"\x04body\x18\x03 \x01(\fR\x04body*\xae\x01\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number*\xae\x01\n" +
 	"\vLinkPurpose\x12\x1c\n" +
 	"\x18LINK_PURPOSE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14LINK_PURPOSE_SESSION\x10\x01\x12\x1b\n" +
@@ -723,10 +535,7 @@ const file_weft_v1_link_proto_rawDesc = "" +
 	"\x1aLINK_REFUSAL_CONFIGURATION\x10\t\x12\x1c\n" +
 	"\x18LINK_REFUSAL_NOT_A_RELAY\x10\n" +
 	"\x12\x1a\n" +
-	"\x16LINK_REFUSAL_UNREACHED\x10\v*N\n" +
-	"\x0fManagementClass\x12 \n" +
-	"\x1cMANAGEMENT_CLASS_UNSPECIFIED\x10\x00\x12\x19\n" +
-	"\x15MANAGEMENT_CLASS_PING\x10\x01B1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
+	"\x16LINK_REFUSAL_UNREACHED\x10\vB1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
 
 var (
 	file_weft_v1_link_proto_rawDescOnce sync.Once
@@ -740,28 +549,24 @@ func file_weft_v1_link_proto_rawDescGZIP() []byte {
 	return file_weft_v1_link_proto_rawDescData
 }
 
-var file_weft_v1_link_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_weft_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_weft_v1_link_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_weft_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_weft_v1_link_proto_goTypes = []any{
-	(LinkPurpose)(0),           // 0: weft.v1.LinkPurpose
-	(LinkRefusal)(0),           // 1: weft.v1.LinkRefusal
-	(ManagementClass)(0),       // 2: weft.v1.ManagementClass
-	(*LinkHello)(nil),          // 3: weft.v1.LinkHello
-	(*RelayPoll)(nil),          // 4: weft.v1.RelayPoll
-	(*RelayNews)(nil),          // 5: weft.v1.RelayNews
-	(*LinkChoice)(nil),         // 6: weft.v1.LinkChoice
-	(*ManagementRequest)(nil),  // 7: weft.v1.ManagementRequest
-	(*ManagementResponse)(nil), // 8: weft.v1.ManagementResponse
+	(LinkPurpose)(0),   // 0: weft.v1.LinkPurpose
+	(LinkRefusal)(0),   // 1: weft.v1.LinkRefusal
+	(*LinkHello)(nil),  // 2: weft.v1.LinkHello
+	(*RelayPoll)(nil),  // 3: weft.v1.RelayPoll
+	(*RelayNews)(nil),  // 4: weft.v1.RelayNews
+	(*LinkChoice)(nil), // 5: weft.v1.LinkChoice
 }
 var file_weft_v1_link_proto_depIdxs = []int32{
 	0, // 0: weft.v1.LinkHello.purpose:type_name -> weft.v1.LinkPurpose
 	1, // 1: weft.v1.LinkHello.refusal:type_name -> weft.v1.LinkRefusal
-	2, // 2: weft.v1.ManagementRequest.class:type_name -> weft.v1.ManagementClass
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_weft_v1_link_proto_init() }
@@ -774,8 +579,8 @@ func file_weft_v1_link_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_link_proto_rawDesc), len(file_weft_v1_link_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   6,
+			NumEnums:      2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -29,7 +29,7 @@ const (
 // ProbeService tells agents whom to probe, and takes what they find.
 type ProbeServiceClient interface {
 	// Probe is silent while nothing changes. Each message, either way, replaces
-	// the one before it. The agent's first only names its incarnation.
+	// the one before it. The agent speaks first.
 	Probe(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ProbeRequest, ProbeResponse], error)
 }
 
@@ -61,7 +61,7 @@ type ProbeService_ProbeClient = grpc.BidiStreamingClient[ProbeRequest, ProbeResp
 // ProbeService tells agents whom to probe, and takes what they find.
 type ProbeServiceServer interface {
 	// Probe is silent while nothing changes. Each message, either way, replaces
-	// the one before it. The agent's first only names its incarnation.
+	// the one before it. The agent speaks first.
 	Probe(grpc.BidiStreamingServer[ProbeRequest, ProbeResponse]) error
 	mustEmbedUnimplementedProbeServiceServer()
 }
