@@ -3,10 +3,19 @@ package controller
 import (
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/weftfabric/weft/controller/internal/store"
 )
 
-const tendEvery = 100 * time.Millisecond
+const (
+	tendEvery = 100 * time.Millisecond
+	// suspectAhead is how long before its deadline an absent node's peers start to
+	// probe it. Those that return from an outage in good time thus cost nothing.
+	suspectAhead = 2 * time.Second
+	// expiriesAtOnce bounds the nodes being marked down, which share commits.
+	expiriesAtOnce = 64
+)
 
 // absence is a node that is up and has no stream.
 type absence struct {
@@ -15,7 +24,7 @@ type absence struct {
 	deadline time.Time
 }
 
-// tend marks absent nodes down, trims the history and sweeps groups until the
+// tend has absent nodes probed, marks them down and sweeps groups until the
 // term ends. Every replica does; the transactions make that safe.
 func (r *replica) tend(term *store.Term) {
 	ticker := time.NewTicker(tendEvery)
@@ -36,15 +45,8 @@ func (r *replica) tend(term *store.Term) {
 		}
 		previous = now
 		absent = r.absences(term, absent, r.config.linger())
-		var err error
-		for name, a := range absent {
-			if err == nil && now.After(a.deadline) && now.After(holdUntil) {
-				err = r.expire(term, name, a.stream)
-			}
-		}
-		if err == nil {
-			err = r.store.TrimHistory(term, r.config.EventHistory)
-		}
+		r.store.Read(func(v *store.View) { r.planner.revise(v, absent, overdue(absent, holdUntil, now.Add(suspectAhead))) })
+		err := r.expire(term, overdue(absent, holdUntil, now))
 		if err == nil {
 			err = r.sweepGroups(term)
 		}
@@ -52,6 +54,17 @@ func (r *replica) tend(term *store.Term) {
 			r.config.Log.Warn("upkeep failed; trying again", "error", err)
 		}
 	}
+}
+
+// overdue returns the absences whose time has run out at some moment.
+func overdue(absent map[string]absence, holdUntil, at time.Time) map[string]absence {
+	due := map[string]absence{}
+	for name, a := range absent {
+		if at.After(a.deadline) && at.After(holdUntil) {
+			due[name] = a
+		}
+	}
+	return due
 }
 
 // absences returns the nodes that are absent now. A new absence may last for
@@ -84,23 +97,72 @@ func (r *replica) present(term *store.Term, v *store.View, node store.Node) bool
 	return v.Connected(node)
 }
 
-// expire marks a node down, unless it has come back or a peer that is present
-// has a link to it.
-func (r *replica) expire(term *store.Term, name string, stream uint64) error {
-	return r.store.Update(term, func(tx *store.Txn) error {
-		node, known := tx.Node(name)
-		if !known || node.Down || node.Stream != stream {
-			return nil
-		}
-		for _, session := range tx.View().Sessions(name) {
-			own, other := session.From(name)
-			peer, _ := tx.View().Node(other.Node)
-			if session.Live() && other.Up && own.Incarnation == node.Incarnation && r.present(term, tx.View(), peer) {
-				return nil
+// expire marks nodes down, but for those that have come back or that a peer hears.
+func (r *replica) expire(term *store.Term, due map[string]absence) error {
+	if len(due) == 0 {
+		return nil
+	}
+	var unheard []string
+	r.store.Read(func(v *store.View) {
+		verdicts := r.verdicts(term, v, due)
+		for name := range due {
+			if !r.heard(term, v, name, verdicts[name]) {
+				unheard = append(unheard, name)
 			}
 		}
-		markDown(tx, &node, "neither a controller nor a peer hears from its agent")
-		tx.PutNode(node)
-		return nil
 	})
+	var updates errgroup.Group
+	updates.SetLimit(expiriesAtOnce)
+	for _, name := range unheard {
+		updates.Go(func() error {
+			return r.store.Update(term, func(tx *store.Txn) error {
+				if node, known := tx.Node(name); known && !node.Down && node.Stream == due[name].stream {
+					markDown(tx, &node, "neither a controller nor a peer hears from its agent")
+					tx.PutNode(node)
+				}
+				return nil
+			})
+		})
+	}
+	return updates.Wait()
+}
+
+// verdicts returns, by suspect and then by witness, whether the agents that are
+// present hear it in its present absence.
+func (r *replica) verdicts(term *store.Term, v *store.View, suspects map[string]absence) map[string]map[string]bool {
+	verdicts := map[string]map[string]bool{}
+	for name, found := range findings.All(v) {
+		for _, verdict := range found.GetVerdicts() {
+			suspect := verdict.GetNode()
+			witness, _ := v.Node(name)
+			if a, ok := suspects[suspect]; !ok || a.stream != verdict.GetAbsence() ||
+				witness.Incarnation != found.GetIncarnation() || !r.present(term, v, witness) {
+				continue
+			}
+			if verdicts[suspect] == nil {
+				verdicts[suspect] = map[string]bool{}
+			}
+			verdicts[suspect][name] = verdict.GetHeard()
+		}
+	}
+	return verdicts
+}
+
+// heard reports whether a peer that is present hears a node. Until a peer has
+// given its verdict, a session that it has reported up stands for one.
+func (r *replica) heard(term *store.Term, v *store.View, name string, verdicts map[string]bool) bool {
+	for _, heard := range verdicts {
+		if heard {
+			return true
+		}
+	}
+	node, _ := v.Node(name)
+	for peerName, session := range v.Sessions(name) {
+		own, other := session.From(name)
+		peer, _ := v.Node(peerName)
+		if _, spoke := verdicts[peerName]; !spoke && session.Live() && other.Up && own.Incarnation == node.Incarnation && r.present(term, v, peer) {
+			return true
+		}
+	}
+	return false
 }

@@ -8,9 +8,13 @@ import (
 	"github.com/weftfabric/weft"
 )
 
+func agentFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("agent", "", "the agent's `SOCKET` (default /run/weft/agent.sock, else n1 of \"weft dev\")")
+}
+
 // withAgent gives cmd the --agent flag and makes it call run while attached.
 func withAgent(cmd *cobra.Command, run func(ctx context.Context, client *weft.Client, args []string) error) *cobra.Command {
-	socket := cmd.Flags().String("agent", "", "the agent's `SOCKET` (default /run/weft/agent.sock, else n1 of \"weft dev\")")
+	socket := agentFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		client, err := weft.Attach(cmd.Context(), &weft.AttachOptions{Socket: *socket})
 		if err != nil {
