@@ -8,10 +8,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
-	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
@@ -124,25 +122,4 @@ func TestAnAgentRestartIsNotHidden(t *testing.T) {
 	w.fails(w.add(&pb.Target{Name: name, Handle: imported.GetHandle()}), codes.FailedPrecondition, "STALE")
 	w.ok(w.add(&pb.Target{Name: name, Wait: true}))
 	w.export("held")
-}
-
-func TestConnectionsAreBounded(t *testing.T) {
-	t.Parallel()
-	node := fabrictest.Start(t, fabrictest.Options{Nodes: 1}).Node(1)
-	w := newWorld(t, node, node)
-	connect := func() (*grpc.ClientConn, error) {
-		conn, err := grpc.NewClient("unix://"+node.Socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
-		w.ok(err)
-		t.Cleanup(func() { _ = conn.Close() })
-		return conn, errOf(healthv1.NewHealthClient(conn).Check(w.ctx, &healthv1.HealthCheckRequest{}))
-	}
-	first, err := connect()
-	w.ok(err)
-	for range 255 {
-		w.ok(errOf(connect()))
-	}
-	equal(w, "the code", status.Code(errOf(connect())), codes.Unavailable)
-	w.segment(64) // library clients are not counted
-	w.ok(first.Close())
-	fabrictest.Eventually(t, "room for a connection", func() bool { return errOf(connect()) == nil })
 }

@@ -1,0 +1,116 @@
+package quotas_test
+
+import (
+	"fmt"
+	"syscall"
+	"testing"
+
+	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/internal/fabrictest"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+func TestAGluttonIsRefusedAuditedAndForgotten(t *testing.T) {
+	t.Parallel()
+	for name, appetite := range appetites {
+		t.Run(name, func(t *testing.T) {
+			f := start(t, flagOf(name))
+			ctx, observer := fabrictest.Context(t), attach(t, f.Node(1))
+			endpoint, err := observer.Listen(ctx, "service", nil)
+			ok(t, err)
+			glutton := gorge(t, f, name)
+			if q := quotasOf(t, observer)[name]; q.Limit != appetite.limit || q.Used > q.Limit || q.Used == 0 || q.Flag != "quota-"+name {
+				t.Errorf("Limits reports %+v for a used quota of %d", q, appetite.limit)
+			}
+
+			// The same uid on another node is another identity. A notice to the
+			// endpoint's owner would be on the glutton's own descriptors.
+			if name != "descriptors" {
+				channel, err := attach(t, f.Node(2)).Dial(ctx, "n1/service", nil)
+				ok(t, err)
+				ok(t, channel.Send(ctx, &weft.Message{}))
+				ok(t, errOf(endpoint.Recv(ctx, weft.Match{})))
+			}
+
+			fabrictest.Eventually(t, "an audit event", func() bool {
+				events, err := f.Admin.Events(ctx)
+				ok(t, err)
+				for _, e := range events {
+					if a := e.GetAudit(); a.GetTarget() == name && a.GetOutcome() == weftv1.AuditOutcome_AUDIT_OUTCOME_REFUSED {
+						return e.GetClient().GetNode() == "n1"
+					}
+				}
+				return false
+			})
+			glutton.Signal(syscall.SIGKILL)
+			ok(t, endpoint.Close())
+			awaitOnlyAttached(t, observer)
+		})
+	}
+}
+
+func TestAPeerCannotMakeAnAgentAllocatePastItsBudget(t *testing.T) {
+	f := start(t, "--quota-peer-memory=8MiB")
+	ctx, peer := fabrictest.Context(t), attach(t, f.Node(2))
+	ok(t, errOf(attach(t, f.Node(1)).Listen(ctx, "service", nil)))
+	const mebibyte = 1 << 14 // cells
+	refused(t, errOf(peer.Dial(ctx, "n1/service", &weft.DialOptions{Depth: 4 * mebibyte})), "--quota-peer-memory")
+
+	channel, err := peer.Dial(ctx, "n1/service", nil)
+	ok(t, err)
+	for range 20 { // rings that the reader has left no longer count
+		ok(t, channel.Resize(ctx, mebibyte))
+	}
+	ok(t, channel.Resize(ctx, 8*mebibyte))
+	fabrictest.Eventually(t, "the channel to end", func() bool { return channel.Err() != nil })
+	refused(t, channel.Err(), "--quota-peer-memory")
+	fabrictest.Eventually(t, "all of the budget to be back", func() bool {
+		return errOf(peer.Dial(ctx, "n1/service", &weft.DialOptions{Depth: 2 * mebibyte})) == nil
+	})
+}
+
+func TestBuffersCountAsMappedUntilTheyAreClosed(t *testing.T) {
+	f := start(t, "--quota-mapped=8MiB")
+	ctx, client := fabrictest.Context(t), attach(t, f.Node(1))
+	imported, err := client.Import(ctx, "n2/hub", nil)
+	ok(t, err)
+	for range 4 {
+		buffer, err := imported.Alloc(4 << 20)
+		ok(t, err)
+		fabrictest.Eventually(t, "the charge", func() bool { return quotasOf(t, client)["mapped"].Used == 4<<20 })
+		ok(t, buffer.Close())
+		fabrictest.Eventually(t, "the refund", func() bool { return quotasOf(t, client)["mapped"].Used == 0 })
+	}
+	_, _ = imported.Alloc(9 << 20) // the agent may refuse before this returns
+	fabrictest.Eventually(t, "the import to end", func() bool { return imported.Err() != nil })
+	refused(t, imported.Err(), "--quota-mapped")
+	awaitOnlyAttached(t, client)
+}
+
+func TestAnOwnerAtItsQuotasCanStillRevoke(t *testing.T) {
+	f := start(t, "--quota-names=1", "--quota-mapped=1MiB", "--quota-mappings=1")
+	ctx := fabrictest.Context(t)
+	segment, err := attach(t, f.Node(1)).Export(ctx, "full", 1<<20, "rw:*")
+	ok(t, err)
+	imported, err := attach(t, f.Node(2)).Import(ctx, "n1/full", nil)
+	ok(t, err)
+	ok(t, segment.Republish(ctx, "rw:node=n1"))
+	fabrictest.Eventually(t, "the import to end", func() bool { return imported.Err() != nil })
+}
+
+func TestTheDefaultsLeaveRoomForRealUse(t *testing.T) {
+	f := start(t)
+	ctx, client := fabrictest.Context(t), attach(t, f.Node(1))
+	for i := range 1000 {
+		if err := dialling(ctx, client); err != nil {
+			t.Fatal(fmt.Errorf("channel %d: %w", i, err))
+		}
+	}
+	quotas := quotasOf(t, client)
+	if quotas["channels"].Used != 1000 || quotas["mapped"].Limit < 100*(10<<30) {
+		t.Errorf("with 1,000 channels the quotas are %+v", quotas)
+	}
+	observer := attach(t, f.Node(1))
+	ok(t, client.Close())
+	awaitOnlyAttached(t, observer)
+}
