@@ -71,7 +71,7 @@ func TestTheGatewayHasTheSameQuotas(t *testing.T) {
 		"--quota-requests=3":       exportByGRPC,
 		"--grpc-export-limit=3MiB": exportByGRPC,
 		"--quota-memory=32MiB":     listenByGRPC,
-		"--quota-rate=4":           dialByGRPC,
+		"--quota-rate=2":           dialByGRPC,
 	} {
 		t.Run(flag, func(t *testing.T) {
 			f := start(t, flag)

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/dataplane/mux"
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/local"
 	pb "github.com/weftfabric/weft/proto/weft/v1"
@@ -71,4 +72,21 @@ func TestLabEachUserHasItsOwnShareOfTheGateway(t *testing.T) {
 			ok(t, exportByGRPC(fabrictest.Context(t), pb.NewAgentServiceClient(guest)))
 		})
 	}
+}
+
+func TestLabWaitingConnectsLeaveTheSessionOpenToAnotherUser(t *testing.T) {
+	const waiters = 2 * mux.MaxOpening
+	f := start(t)
+	ctx, greedy := fabrictest.Context(t), attach(t, f.Node(1))
+	for range waiters {
+		go func() { _, _ = greedy.Import(ctx, "n2/never", &weft.ImportOptions{Wait: true}) }()
+	}
+	fabrictest.Eventually(t, "all to wait", func() bool {
+		quotas := quotasOf(t, greedy)
+		return quotas["requests"].Used == waiters && quotas["channels"].Used >= mux.MaxOpening*3/4
+	})
+	guest, err := weft.Attach(local.WithDialer(ctx, guestOf(t, f)), nil)
+	ok(t, err)
+	defer guest.Close()
+	ok(t, dialling(ctx, guest))
 }

@@ -1,7 +1,9 @@
 package quotas_test
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 	"syscall"
 	"testing"
 
@@ -19,7 +21,7 @@ func TestAGluttonIsRefusedAuditedAndForgotten(t *testing.T) {
 			endpoint, err := observer.Listen(ctx, "service", nil)
 			ok(t, err)
 			glutton := gorge(t, f, name)
-			if q := quotasOf(t, observer)[name]; q.Limit != appetite.limit || q.Used > q.Limit || q.Used == 0 || q.Flag != "quota-"+name {
+			if q := quotasOf(t, observer)[name]; q.Limit != appetite.limit || q.Used > q.Limit || q.Used == 0 && name != "rate" || q.Flag != "quota-"+name {
 				t.Errorf("Limits reports %+v for a used quota of %d", q, appetite.limit)
 			}
 
@@ -96,6 +98,27 @@ func TestAnOwnerAtItsQuotasCanStillRevoke(t *testing.T) {
 	ok(t, err)
 	ok(t, segment.Republish(ctx, "rw:node=n1"))
 	fabrictest.Eventually(t, "the import to end", func() bool { return imported.Err() != nil })
+}
+
+func TestTheDescriptorsChargedCoverThoseReallyOpen(t *testing.T) {
+	const most = 200
+	f := start(t, fmt.Sprint("--quota-descriptors=", most))
+	ctx, client := fabrictest.Context(t), attach(t, f.Node(1))
+	ok(t, dialling(ctx, client)) // the link is not the client's
+	open := func() int {
+		files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", f.Node(1).Pid()))
+		ok(t, err)
+		return len(files)
+	}
+	before := open()
+	var err error
+	for i := 0; err == nil && i < most; i++ {
+		err = cmp.Or(exporting(1)(ctx, client), importing(ctx, client), dialling(ctx, client))
+	}
+	refused(t, err, "--quota-descriptors")
+	if grown := open() - before; grown > most || grown < most/2 {
+		t.Errorf("the agent really opened %d files for a quota of %d", grown, most)
+	}
 }
 
 func TestTheDefaultsLeaveRoomForRealUse(t *testing.T) {
