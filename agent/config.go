@@ -15,7 +15,7 @@ import (
 // Config says how to run an agent.
 type Config struct {
 	// Node is this node's name. It must be the one in the certificate; empty
-	// means that one.
+	// means that one or, for a first join, the host's name.
 	Node string
 	// Labels describe this node to access rules and selectors.
 	Labels map[string]string
@@ -23,8 +23,11 @@ type Config struct {
 	Socket string
 	// StateDir holds what outlives a restart. One agent uses it at a time.
 	StateDir string
-	// CredentialsDir holds ca.crt, tls.crt and tls.key.
+	// CredentialsDir holds ca.crt, tls.crt and tls.key. If it is empty, the agent
+	// gets its own from a controller, keeps them in StateDir and renews them.
 	CredentialsDir string
+	// TokenFile holds the join token with which it gets them.
+	TokenFile string
 	// Controllers are the host:port addresses of the controller's replicas.
 	Controllers []string
 	// Listen is the host:port on which other agents open links. Port 0 picks a
@@ -48,6 +51,7 @@ type Config struct {
 	// Log receives the agent's log. Nil means slog.Default().
 	Log *slog.Logger
 	// Ready, if set, is called with the link listener's address once the local
-	// socket serves. A controller need not be reachable by then.
+	// socket serves. A controller need not be reachable by then, unless the
+	// node has to join.
 	Ready func(addr string)
 }

@@ -17,6 +17,7 @@ import (
 	reflectionv1alpha "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 	"google.golang.org/grpc/status"
 
+	"github.com/weftfabric/weft/controller/internal/store"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -91,7 +92,13 @@ func (r *replica) permit(ctx context.Context, id pki.Identity, method string) er
 	if id.Role != pki.RoleNode {
 		return checkUnexpired(callerCertificate(ctx))
 	}
-	return nil
+	var err error
+	r.store.Read(func(v *store.View) {
+		if why := whyVoid(v, id.Name, callerCertificate(ctx)); why != "" {
+			err = excluded(v, why)
+		}
+	})
+	return err
 }
 
 func checkUnexpired(cert *x509.Certificate) error {

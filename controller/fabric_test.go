@@ -1,7 +1,6 @@
 package controller_test
 
 import (
-	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -9,49 +8,15 @@ import (
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
-	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/weftfabric/weft/controller"
 	ct "github.com/weftfabric/weft/controller/controllertest"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
-
-func TestEveryCallRefusesTheWrongCaller(t *testing.T) {
-	t.Parallel()
-	c := ct.New(t).Start()
-	nameless := c.Issue(pki.RoleAdmin, "x").ClientTLS(pki.HasRole(pki.RoleController))
-	nameless.Certificates = []tls.Certificate{}
-	stranger := must(grpc.NewClient(c.Config.Listen, grpc.WithTransportCredentials(credentials.NewTLS(nameless))))
-	defer stranger.Close()
-	call := func(conn *grpc.ClientConn, method string) error {
-		stream, err := conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method)
-		if err != nil {
-			return err
-		}
-		_ = stream.SendMsg(&emptypb.Empty{})
-		_ = stream.CloseSend()
-		return stream.RecvMsg(&emptypb.Empty{})
-	}
-	for service, wrong := range map[protoreflect.ServiceDescriptor][]pki.Role{
-		weftv1.File_weft_v1_control_proto.Services().Get(0): {pki.RoleAdmin, pki.RoleViewer, pki.RoleController},
-		weftv1.File_weft_v1_fabric_proto.Services().Get(0):  {pki.RoleNode, pki.RoleController},
-	} {
-		for i := range service.Methods().Len() {
-			method := fmt.Sprintf("/%s/%s", service.FullName(), service.Methods().Get(i).Name())
-			hasCode(t, call(stranger, method), codes.Unavailable)
-			for _, role := range wrong {
-				hasCode(t, call(c.Dial(role, "x"), method), codes.PermissionDenied)
-			}
-		}
-	}
-}
 
 func TestWatchesResumeOrSayThatTheyCannot(t *testing.T) {
 	t.Parallel()

@@ -35,6 +35,8 @@ serves, and logs to standard error. "weft cert" makes its credentials.`,
 	flags := cmd.Flags()
 	flags.StringVar(&config.Listen, "listen", ":7400", "serve the API on `HOST:PORT`")
 	credentials := flags.String("credentials", "/etc/weft/controller", credentialsUsage)
+	flags.StringVar(&config.AuthorityDir, "ca", "", "certify nodes that join with the ca.crt and ca.key in `DIR` (default: none can)")
+	flags.DurationVar(&config.CertificateLifetime, "cert-lifetime", controller.DefaultCertificateLifetime, "how long their certificates last")
 	flags.StringSliceVar(&config.EtcdEndpoints, "etcd", nil, "etcd's client `URLS` (default: embed one)")
 	flags.StringVar(&config.EtcdCA, "etcd-ca", "", "verify etcd with the CA in `FILE` (default: the system's)")
 	flags.StringVar(&config.EtcdCert, "etcd-cert", "", "show etcd the certificate in `FILE`")
@@ -68,17 +70,20 @@ func agentCommand() *cobra.Command {
 		Short: "Run this host's agent",
 		Long: `Run a node's agent: it serves applications on a Unix socket and carries their
 traffic to other nodes. Its certificate names the node. It prints "ready ADDRESS"
-once it serves, and logs to standard error. "weft cert" makes its credentials.`,
-		Example: `  weft agent --credentials certs/n1 --controller ctl.example.com:7400 --label zone=a`,
+once it serves, and logs to standard error. It gets its certificate by joining with
+a token from "weft token create", or is given one with --credentials.`,
+		Example: `  weft agent --token-file token --controller ctl.example.com:7400
+  weft agent --credentials certs/n1 --controller ctl.example.com:7400 --label zone=a`,
 		Args:    arguments(0, 0),
 	}
 	config := agent.Config{Ready: printReady}
 	flags := cmd.Flags()
-	flags.StringVar(&config.Node, "node", "", "refuse to start unless the certificate is for node `NAME`")
+	flags.StringVar(&config.Node, "node", "", "join as `NAME`, and refuse a certificate for another (default: the certificate's, or the host's)")
 	flags.StringToStringVar(&config.Labels, "label", nil, "describe this node as `KEY=VALUE`; repeat it for more")
 	flags.StringVar(&config.Socket, "socket", "/run/weft/agent.sock", "serve applications on `SOCKET`")
 	flags.StringVar(&config.StateDir, "state-dir", "/var/lib/weft/agent", "keep what outlives a restart in `DIR`")
-	flags.StringVar(&config.CredentialsDir, "credentials", "/etc/weft/agent", credentialsUsage)
+	flags.StringVar(&config.CredentialsDir, "credentials", "", credentialsUsage+", in place of joining")
+	flags.StringVar(&config.TokenFile, "token-file", "", "join with the token in `FILE`, if --state-dir holds no good certificate")
 	flags.StringSliceVar(&config.Controllers, "controller", []string{"localhost:7400"}, controllerUsage)
 	flags.StringVar(&config.Listen, "listen", ":7401", "accept links on `HOST:PORT`")
 	flags.StringSliceVar(&config.Advertise, "advertise", nil, "the `HOST[:PORT]` list at which peers reach --listen (default: this host's addresses)")

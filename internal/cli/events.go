@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,6 +30,18 @@ type eventRow struct {
 	Epoch  uint64  `json:"epoch,omitempty"`
 	Lost   uint64  `json:"lost,omitempty"`
 	Reason string  `json:"reason,omitempty"`
+	// Of an audit event.
+	Actor   string `json:"actor,omitempty"`
+	Action  string `json:"action,omitempty"`
+	Target  string `json:"target,omitempty"`
+	Outcome string `json:"outcome,omitempty"`
+	// Repeats is how many more audit events or traps this one stands for.
+	Repeats  uint64 `json:"repeats,omitempty"`
+	Revision uint64 `json:"revision,omitempty"`
+	Trap     string `json:"trap,omitempty"`
+	Route    string `json:"route,omitempty"`
+	// Path is a route's or a trap's: an address, or "via RELAY".
+	Path string `json:"path,omitempty"`
 }
 
 func newEventRow(e *weftv1.Event) eventRow {
@@ -36,6 +49,7 @@ func newEventRow(e *weftv1.Event) eventRow {
 		Time: e.GetTime().AsTime(), Type: word(e.GetType(), "EVENT_TYPE_"), Node: e.GetNode(),
 		Incarnation: incarnationID(e.GetIncarnation()), Sequence: e.GetSequence(),
 		Peer: e.GetSession().GetPeer(), Epoch: e.GetSession().GetEpoch(), Lost: e.GetLost(), Reason: e.GetReason(),
+		Revision: e.GetRevision(),
 	}
 	if entry := e.GetEntry(); entry != nil {
 		r.Kind, r.Namespace, r.Name, r.Size = word(entry.GetKind(), "ENTRY_KIND_"), entry.GetNamespace(), entry.GetName(), entry.GetSize()
@@ -43,11 +57,33 @@ func newEventRow(e *weftv1.Event) eventRow {
 	if client := e.GetClient(); client != nil {
 		r.Peer, r.UID = client.GetNode(), new(client.GetUid())
 	}
+	if audit := e.GetAudit(); audit != nil {
+		r.Actor, r.Action, r.Target = audit.GetActor(), audit.GetAction(), audit.GetTarget()
+		r.Outcome, r.Repeats = word(audit.GetOutcome(), "AUDIT_OUTCOME_"), audit.GetRepeats()
+	}
+	if trap := e.GetTrap(); trap != nil {
+		r.Trap, r.Peer, r.Path, r.Repeats = word(trap.GetKind(), "TRAP_KIND_"), trap.GetPeer(), trap.GetPath(), uint64(trap.GetRepeats())
+	}
+	if route := e.GetSession().GetRoute(); route.GetKind() != weftv1.RouteKind_ROUTE_KIND_UNSPECIFIED {
+		r.Route, r.Path = word(route.GetKind(), "ROUTE_KIND_"), route.GetAddress()
+		if route.GetVia() != "" {
+			r.Path = "via " + route.GetVia()
+		}
+	}
 	return r
 }
 
 func (r eventRow) cells() []string {
 	var details []string
+	if r.Outcome != "" {
+		details = append(details, strings.TrimSpace(r.Action+" "+r.Target), "by "+r.Actor+":", r.Outcome)
+	}
+	if r.Revision != 0 {
+		details = append(details, fmt.Sprintf("revision %d", r.Revision))
+	}
+	if r.Trap != "" {
+		details = append(details, r.Trap, "to "+r.Peer)
+	}
 	if r.Name != "" {
 		details = append(details, r.Kind+" "+r.Node+"/"+r.Name)
 	}
@@ -57,13 +93,29 @@ func (r eventRow) cells() []string {
 	if r.Epoch != 0 {
 		details = append(details, fmt.Sprintf("with %s, epoch %d", r.Peer, r.Epoch))
 	}
+	if r.Route != "" {
+		details = append(details, "over "+r.Route)
+	}
+	if r.Path != "" {
+		details = append(details, r.Path)
+	}
+	if r.Repeats != 0 {
+		details = append(details, fmt.Sprintf("and %d more", r.Repeats))
+	}
 	if r.Lost != 0 {
 		details = append(details, fmt.Sprintf("%d events were not kept", r.Lost))
 	}
 	if r.Reason != "" {
 		details = append(details, "("+r.Reason+")")
 	}
-	return []string{r.Time.Local().Format("2006-01-02 15:04:05.000"), r.Node, r.Type, strings.Join(details, " ")}
+	return []string{r.Time.Local().Format("2006-01-02 15:04:05.000"), r.Node, r.Type, escapeUnprintable(strings.Join(details, " "))}
+}
+
+// escapeUnprintable shows what could forge a line, steer the terminal or reverse
+// the text, in the manner of a Go string.
+func escapeUnprintable(text string) string {
+	quoted := strconv.Quote(text)
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }
 
 func eventsCommand() *cobra.Command {

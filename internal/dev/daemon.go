@@ -47,7 +47,7 @@ func NewController(binary string, dir Dir) (*Daemon, error) {
 	if err := dir.issue(dir.AdminCredentials(), pki.RoleAdmin, "dev"); err != nil {
 		return nil, err
 	}
-	return newDaemon(binary, dir, pki.RoleController, Controller, "controller")
+	return newDaemon(binary, dir, pki.RoleController, Controller, "controller", "--ca="+dir.path("ca"))
 }
 
 // NewAgent issues a node's credentials. The flags are passed to "weft agent".

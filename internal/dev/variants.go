@@ -9,7 +9,7 @@ import (
 
 // NewReplica issues the credentials of one more controller.
 func NewReplica(binary string, dir Dir, name string) (*Daemon, error) {
-	return newDaemon(binary, dir, pki.RoleController, name, "controller")
+	return newDaemon(binary, dir, pki.RoleController, name, "controller", "--ca="+dir.path("ca"))
 }
 
 // NewProgram returns a daemon that is not weft. Like weft, it must take --listen

@@ -78,10 +78,10 @@ func (AuditOutcome) EnumDescriptor() ([]byte, []int) {
 // Audit says who tried what, and how it ended. Its event's reason says why.
 type Audit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A certificate's URI, or the network address of a caller that showed none.
+	// ROLE/NAME from a certificate, or the network address of a caller that showed none.
 	// On an agent's event it is that agent, and the event's client is who asked.
 	Actor string `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
-	// Such as "token.create", or the name of an RPC.
+	// Such as "token.create".
 	Action string `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
 	// What was acted on.
 	Target  string       `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`

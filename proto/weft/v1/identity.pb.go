@@ -308,7 +308,7 @@ type Token struct {
 	Uses    uint32                 `protobuf:"varint,4,opt,name=uses,proto3" json:"uses,omitempty"`
 	Expires *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires,proto3" json:"expires,omitempty"`
 	Created *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created,proto3" json:"created,omitempty"`
-	// The URI of the admin who made it.
+	// Who made it, as admin/NAME.
 	Creator       string `protobuf:"bytes,7,opt,name=creator,proto3" json:"creator,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,0 +1,234 @@
+package controller
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/weftfabric/weft/controller/internal/store"
+	"github.com/weftfabric/weft/internal/pki"
+	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
+)
+
+const minCertificateLifetime = 3 * time.Second
+
+func init() {
+	addService(func(s grpc.ServiceRegistrar, r *replica) {
+		weftv1.RegisterIdentityServiceServer(s, identityService{replica: r})
+	})
+	allow(forAgents, weftv1.IdentityService_Renew_FullMethodName)
+	allow(forReaders, weftv1.IdentityService_ListTokens_FullMethodName)
+	allow(forAdmins, weftv1.IdentityService_CreateToken_FullMethodName, weftv1.IdentityService_RevokeToken_FullMethodName)
+}
+
+// A joinVerifier checks one kind of join credential. Its errors are gRPC statuses,
+// which a stranger reads.
+type joinVerifier interface {
+	verify(ctx context.Context, r *replica, credential, node string) (joinPass, error)
+}
+
+var joinVerifiers = map[weftv1.JoinKind]joinVerifier{weftv1.JoinKind_JOIN_KIND_TOKEN: tokenVerifier{}}
+
+// A joinPass is what a good credential allows.
+type joinPass struct {
+	// holder names the credential in the audit trail.
+	holder string
+	// named is whether it was made for this node, and so may take over its name.
+	named bool
+	made  time.Time
+	// spend runs in the join's transaction, and may still refuse.
+	spend func(*store.Txn) error
+}
+
+// enrolment says which key holds a name. It is stored with the join, so that two
+// joins cannot both get a name that has yet to attach.
+type enrolment struct {
+	Key    []byte    `json:"key"` // a pki.Pin
+	Joined time.Time `json:"joined"`
+	Holder string    `json:"holder"`
+}
+
+// enrolments are by node.
+var enrolments = store.JSONTable[enrolment]("enrolments")
+
+// identityService gives nodes their certificates.
+type identityService struct {
+	weftv1.UnimplementedIdentityServiceServer
+	*replica
+}
+
+func (s identityService) Join(ctx context.Context, request *weftv1.JoinRequest) (response *weftv1.JoinResponse, err error) {
+	node := request.GetNode()
+	defer s.auditFailure(ctx, actionJoin, node, &err)
+	verifier := joinVerifiers[request.GetKind()]
+	if verifier == nil {
+		return nil, status.Errorf(codes.InvalidArgument, "this controller takes no credential of kind %v: use a token", request.GetKind())
+	}
+	if s.store.Term() == nil {
+		return nil, errNoEtcd
+	}
+	pass, err := verifier.verify(ctx, s.replica, request.GetCredential(), node)
+	if err != nil {
+		return nil, err
+	}
+	key, err := pki.ParseRequest(request.GetCertificateRequest())
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	authority, err := s.authority()
+	if err != nil {
+		return nil, err
+	}
+	event := auditEvent(ctx, actionJoin, node, nil)
+	event.Audit.Actor, event.Reason = pass.holder, "from "+event.GetAudit().GetActor()
+	var joined time.Time
+	err = s.commit(ctx, func(tx *store.Txn) (err error) {
+		joined, err = enrol(tx, node, key.Pin, pass, event)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	chain, err := authority.SignNode(node, key, joined, s.config.certificateLifetime())
+	return &weftv1.JoinResponse{Chain: chain, Roots: s.config.Credentials.Roots()}, err
+}
+
+// enrol gives a name to a key, and returns since when the key has had it.
+func enrol(tx *store.Txn, name string, key pki.Pin, pass joinPass, event *weftv1.Event) (time.Time, error) {
+	if err := admits(tx.View(), name); err != nil {
+		return time.Time{}, err
+	}
+	removed := removedAt(tx.View(), name)
+	if !pass.made.After(removed) {
+		return time.Time{}, status.Errorf(codes.PermissionDenied, "%s is older than the removal of node %s: make another with `weft token create`", pass.holder, name)
+	}
+	node, _ := tx.Node(name)
+	held, _ := enrolments.Read(tx, name)
+	enrolled := held.Joined.After(removed)
+	switch sameKey := enrolled && bytes.Equal(held.Key, key[:]); {
+	case sameKey && held.Holder == pass.holder:
+		return held.Joined, nil
+	case sameKey:
+	case (enrolled || node.Incarnation != 0) && !pass.named:
+		return time.Time{}, status.Errorf(codes.AlreadyExists, "there is a node %s already: pick another name, or replace it with a token from `weft token create --node %s`", name, name)
+	default:
+		// The time must follow what it supersedes, whichever replica's clock gave that.
+		held.Key, held.Joined = key[:], latest(time.Now(), pass.made, held.Joined.Add(1))
+	}
+	if err := pass.spend(tx); err != nil {
+		return time.Time{}, err
+	}
+	held.Holder = pass.holder
+	enrolments.Put(tx, name, held)
+	tx.Record(event)
+	return held.Joined, nil
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+func (s identityService) Renew(ctx context.Context, request *weftv1.RenewRequest) (response *weftv1.RenewResponse, err error) {
+	id, err := caller(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer s.auditFailure(ctx, "node.renew", id.Name, &err)
+	if s.store.Term() == nil {
+		return nil, errNoEtcd
+	}
+	cert := callerCertificate(ctx)
+	key, err := pki.ParseRequest(request.GetCertificateRequest())
+	switch {
+	case err != nil:
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	case !pki.Renewable(cert):
+		return nil, status.Error(codes.FailedPrecondition, "the certificate did not come of a join: get the next from whoever issued it")
+	case key.Pin != pki.PinOf(cert):
+		return nil, status.Error(codes.InvalidArgument, "a renewal keeps the node's key: join again to change it")
+	}
+	if err := checkUnexpired(cert); err != nil {
+		return nil, err
+	}
+	// A disabled node may renew, so that it can come back however long that takes.
+	// A removed one does not get this far.
+	authority, err := s.authority()
+	if err != nil {
+		return nil, err
+	}
+	chain, err := authority.SignNode(id.Name, key, pki.Issued(cert), s.config.certificateLifetime())
+	return &weftv1.RenewResponse{Chain: chain, Roots: s.config.Credentials.Roots()}, err
+}
+
+// whyVoid says why a certificate no longer speaks for its node, or nothing.
+func whyVoid(v *store.View, name string, cert *x509.Certificate) string {
+	issued := pki.Issued(cert)
+	if removed := removedAt(v, name); !issued.After(removed) {
+		return "the certificate of node " + name + " is from before its removal at " + removed.UTC().Format(time.RFC3339) +
+			": once `weft node add` has let the name back in, restart the agent with a new token or certificate"
+	}
+	if held, _ := enrolments.Get(v, name); issued.Before(held.Joined) {
+		return "another agent has joined as node " + name + " since this certificate was issued: stop this one, or give it another name"
+	}
+	return ""
+}
+
+// authority reads the CA at each use, so a replaced one needs no restart.
+func (r *replica) authority() (*pki.Authority, error) {
+	if r.config.AuthorityDir == "" {
+		return nil, status.Error(codes.FailedPrecondition, "this controller has no CA key, so it cannot certify nodes: start every replica with --ca")
+	}
+	authority, err := r.config.loadAuthority()
+	if err != nil {
+		r.config.Log.Error("cannot certify nodes", "error", err)
+		return nil, status.Error(codes.Unavailable, "the controller cannot use its CA: see its log")
+	}
+	return authority, nil
+}
+
+func (c Config) loadAuthority() (*pki.Authority, error) {
+	authority, err := pki.LoadAuthority(c.AuthorityDir, c.Credentials.Identity().Fabric)
+	if err != nil {
+		return nil, err
+	}
+	return authority, authority.TrustedBy(c.Credentials)
+}
+
+func (c Config) certificateLifetime() time.Duration {
+	return cmp.Or(c.CertificateLifetime, DefaultCertificateLifetime)
+}
+
+// checkAuthority finds at the start what would otherwise fail the first join.
+func (c Config) checkAuthority() error {
+	if c.certificateLifetime() < minCertificateLifetime {
+		return fmt.Errorf("certificates would last %v, too short to renew: allow at least %v", c.CertificateLifetime, minCertificateLifetime)
+	}
+	if c.AuthorityDir == "" {
+		return nil
+	}
+	_, err := c.loadAuthority()
+	return err
+}
+
+// commit is Update with a gRPC status for an error.
+func (s identityService) commit(ctx context.Context, change func(*store.Txn) error) error {
+	err := s.store.Update(ctx, change)
+	if _, isStatus := status.FromError(err); !isStatus {
+		s.config.Log.Warn("a change was not stored", "error", err)
+		return errNoEtcd
+	}
+	return err
+}
+
+// auditFailure is deferred by a method that audits its success in its transaction.
+func (s identityService) auditFailure(ctx context.Context, action, target string, err *error) {
+	if *err != nil {
+		s.audit(ctx, action, target, *err)
+	}
+}
