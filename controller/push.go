@@ -15,6 +15,9 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
+// ownHeartbeatEvery fits three times in the 5 s that an agent waits.
+const ownHeartbeatEvery = 1500 * time.Millisecond
+
 // maxRefusals bounds the refusals that wait for an agent that does not read.
 const maxRefusals = 16_384
 
@@ -149,7 +152,7 @@ func (s *streams) SessionChanged(v *store.View, before, after store.Session) {
 
 // push is the stream's only sender. It returns when the stream has failed.
 func (a *attachment) push(ctx context.Context, stream weftv1.ControlService_AttachServer, welcome *weftv1.Welcome) error {
-	heartbeat := time.NewTicker(heartbeatEvery)
+	heartbeat := time.NewTicker(ownHeartbeatEvery)
 	defer heartbeat.Stop()
 	responses := []*weftv1.AttachResponse{{Body: &weftv1.AttachResponse_Welcome{Welcome: welcome}}}
 	for {

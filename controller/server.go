@@ -43,6 +43,8 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 		grpc.InTapHandle(r.screenStrangers),
 		grpc.ConnectionTimeout(5*time.Second),
 		grpc.MaxConcurrentStreams(1024),
+		// A window that adapts costs a ping and its answer after each heartbeat.
+		grpc.StaticStreamWindowSize(64<<10),
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),

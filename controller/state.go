@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/weftfabric/weft/controller/internal/store"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
@@ -29,9 +30,21 @@ func (a *attachment) storeState(ctx context.Context, chunk *weftv1.StateChunk) e
 	if len(a.listed.entries)+len(a.listed.epochs) > maxListed {
 		return status.Errorf(codes.ResourceExhausted, "the agent's state has over %d entries and sessions: publish fewer", maxListed)
 	}
-	var entries []*weftv1.Entry
 	for _, entry := range chunk.GetEntries() {
 		a.adoptEntry(entry)
+	}
+	// An entry that is stored already was checked then.
+	var changed, entries []*weftv1.Entry
+	a.store.Read(func(v *store.View) {
+		for _, entry := range chunk.GetEntries() {
+			if name := store.NameOf(entry); proto.Equal(entry, v.Entry(a.node, name)) {
+				a.listed.entries[name] = true
+			} else {
+				changed = append(changed, entry)
+			}
+		}
+	})
+	for _, entry := range changed {
 		if err := checkItem(entry); err != nil {
 			a.config.Log.Warn("dropping a malformed entry", "node", a.node, "error", err)
 			continue

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -16,7 +17,12 @@ import (
 
 const (
 	// maxQueued bounds the changes that wait for a commit; more block.
-	maxQueued = 1 << 14
+	maxQueued    = 1 << 14
+	queueTimeout = 30 * time.Second
+	// Changes of more than maxSmallOps have a queue of their own, from which a
+	// commit takes largeAtOnce. So a flood of entries holds up no hello or grant.
+	maxSmallOps = 8
+	largeAtOnce = 16
 	// maxConsidered bounds the changes that one commit is chosen from.
 	maxConsidered = 256
 	// etcd's defaults allow 1.5 MiB in a request, and 128 operations, counted as
@@ -25,7 +31,10 @@ const (
 	maxCommitOps   = 128 - 1 // less the write of lastNodeIDKey
 )
 
-var errRewound = errors.New("etcd's revision went back, as after a restore from a backup")
+var (
+	errRewound = errors.New("etcd's revision went back, as after a restore from a backup")
+	errNoTerm  = errors.New("the controller is out of step with etcd: try again")
+)
 
 // update is a call of Update that has something to write.
 type update struct {
@@ -50,12 +59,23 @@ func (s *Store) Update(ctx context.Context, change func(*Txn) error) error {
 	if err != nil || u.tx.empty() {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
+	term := s.Term()
+	if term == nil {
+		return errNoTerm
+	}
+	// A queue that moves is worth the wait: to give up would only add the work of
+	// starting again. One that does not is failed by its first commit.
+	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
+	defer context.AfterFunc(term, cancel)()
+	queue := s.small
+	if u.tx.width() > maxSmallOps {
+		queue = s.large
+	}
 	u.done = make(chan error, 1)
 	if ctx.Err() == nil {
 		select {
-		case s.updates <- u:
+		case queue <- u:
 		case <-ctx.Done():
 		}
 	}
@@ -77,27 +97,41 @@ func (s *Store) commitUpdates(term *Term) {
 	for term.Err() == nil {
 		if len(waiting) == 0 {
 			select {
-			case u := <-s.updates:
+			case u := <-s.small:
+				waiting = append(waiting, u)
+			case u := <-s.large:
 				waiting = append(waiting, u)
 			case <-term.Done():
 				return
 			}
 		}
-		for len(waiting) < maxConsidered && len(s.updates) > 0 {
-			waiting = append(waiting, <-s.updates)
-		}
+		waiting = take(waiting, s.large, min(largeAtOnce, maxConsidered-len(waiting)))
+		waiting = take(waiting, s.small, maxConsidered-largeAtOnce-len(waiting))
 		c := commit{read: map[string]bool{}, written: map[string]bool{}}
 		s.Read(func(v *View) {
 			c.revision, c.lastID, c.lastIDModified = v.revision, v.numbers[lastNodeIDKey], v.modified[lastNodeIDKey]
 			waiting = slices.DeleteFunc(waiting, func(u *update) bool { return s.offer(v, &c, u) })
 		})
-		if len(c.updates) > 0 {
-			waiting = append(s.send(term, &c), waiting...)
+		if len(c.updates) == 0 {
+			continue
+		}
+		again, err := s.send(term, &c)
+		waiting = append(again, waiting...)
+		if errors.Is(err, context.DeadlineExceeded) {
+			for _, u := range take(take(waiting, s.small, maxQueued), s.large, maxQueued) {
+				u.done <- err
+			}
+			waiting = nil
 		}
 	}
-	for _, u := range waiting {
-		u.done <- fmt.Errorf("write to etcd: %w", context.Cause(term))
+}
+
+// take appends up to n updates from a queue that has no other reader.
+func take(to []*update, queue <-chan *update, n int) []*update {
+	for range min(n, len(queue)) {
+		to = append(to, <-queue)
 	}
+	return to
 }
 
 // commit is changes that go to etcd together, each as a nested transaction that
@@ -197,7 +231,7 @@ func (c *commit) add(u *update) {
 }
 
 // send commits, and returns the updates that met a conflict.
-func (s *Store) send(term *Term, c *commit) (again []*update) {
+func (s *Store) send(term *Term, c *commit) (again []*update, err error) {
 	var conditions []clientv3.Cmp
 	if c.newIDs > 0 {
 		conditions = append(conditions, clientv3.Compare(clientv3.ModRevision(s.prefix+lastNodeIDKey), "=", c.lastIDModified))
@@ -211,7 +245,7 @@ func (s *Store) send(term *Term, c *commit) (again []*update) {
 			u.done <- err
 		}
 	}
-	return again
+	return again, err
 }
 
 // transact sends a transaction that was made from the view at a revision, and

@@ -44,10 +44,8 @@ func crowd(ctx context.Context, t *testing.T, s *Store, changes ...func(*Txn) er
 	// The committer needs this update's lock to look at it.
 	plug := &update{abandoned: true}
 	plug.mu.Lock()
-	for range maxConsidered {
-		s.updates <- plug
-	}
-	eventually(ctx, t, "the committer is held", func() bool { return len(s.updates) < maxConsidered })
+	s.small <- plug
+	eventually(ctx, t, "the committer is held", func() bool { return len(s.small) == 0 })
 	errs := make([]error, len(changes))
 	var started, ended sync.WaitGroup
 	for i, change := range changes {

@@ -60,7 +60,8 @@ type Store struct {
 	prefix   string
 	observer Observer
 	log      *slog.Logger
-	updates  chan *update
+	// small and large are the queues of changes that wait for a commit.
+	small, large chan *update
 
 	mu      sync.RWMutex
 	view    *View
@@ -77,7 +78,8 @@ func New(client *clientv3.Client, fabric string, observer Observer, log *slog.Lo
 		prefix:   "/weft/" + fabric + "/" + formatVersion + "/",
 		observer: observer,
 		log:      log,
-		updates:  make(chan *update, maxQueued),
+		small:    make(chan *update, maxQueued),
+		large:    make(chan *update, maxQueued),
 		view:     newView(),
 		changed:  make(chan struct{}),
 
