@@ -56,6 +56,8 @@ func newTrio(t *testing.T) trio {
 		}()
 		t.Cleanup(func() {
 			<-stopped
+			m.admitted.mu.Lock()
+			defer m.admitted.mu.Unlock()
 			if left := len(m.admitted.conns) + len(m.switchboard.calls) + len(m.switchboard.byCaller) + m.switchboard.forwards; left != 0 {
 				t.Errorf("%s has %d connections and calls left", node, left)
 			}

@@ -53,7 +53,7 @@ func TestSessionMovesBackAndNotSideways(t *testing.T) {
 func TestPathThatFailsEarlyIsHeldForLongerEachTime(t *testing.T) {
 	s := cutScene(t)
 	number := uint64(2)
-	for _, hold := range []time.Duration{1, 2, 4, 8, 16, 30, 30} {
+	for _, hold := range []float64{1, 2, 4, 8, 16, 30, 30} {
 		s.link(direct, number)
 		s.now = s.now.Add(time.Second)
 		s.step(LinkDown{5, number, "no large packets"}, dialOver(relayed, number))
@@ -63,8 +63,8 @@ func TestPathThatFailsEarlyIsHeldForLongerEachTime(t *testing.T) {
 		if status := s.m.Paths()[0]; status.HeldFor != "no large packets" {
 			t.Fatalf("the direct path has %+v", status)
 		}
-		if waited := s.tick(dialOver(direct, number)); waited != hold*time.Second {
-			t.Fatalf("held for %v, want %d s", waited, hold)
+		if waited := s.tick(dialOver(direct, number)); waited.Seconds() != hold {
+			t.Fatalf("held for %v, want %v s", waited, hold)
 		}
 		number += 2
 	}
