@@ -14,8 +14,7 @@ import (
 )
 
 const (
-	// sweepPatience allows for a sweep that was running, and then a whole one, in
-	// which direct and relayed paths time out in turn.
+	// sweepPatience allows for a sweep that was running, and then a whole one.
 	sweepPatience = 8 * time.Second
 	latestSweep   = "latest"
 )
@@ -102,8 +101,10 @@ func (s diagnosisService) Sweep(ctx context.Context, _ *weftv1.SweepRequest) (*w
 func (s diagnosisService) sweepProgress(sweep uint64) *weftv1.SweepResponse {
 	response := &weftv1.SweepResponse{}
 	s.store.Read(func(v *store.View) {
+		policy := policyOf(v)
 		for name, node := range v.Nodes() {
 			switch {
+			case policy.admit(name) != nil:
 			case node.Down:
 				response.Down = append(response.Down, name)
 			case findingsOf(v, name).GetSweep() < sweep:

@@ -22,7 +22,7 @@ const (
 // A probePlan says who probes whom. It never changes. Plans share the targets
 // that are the same, so that comparing pointers is enough.
 type probePlan struct {
-	// ring is the nodes that are up, in order of name.
+	// ring is the nodes that are up and enabled, in order of name.
 	ring []*weftv1.ProbeTarget
 	// suspects is by name, and watching by witness, in order of name.
 	suspects map[string]*weftv1.ProbeTarget
@@ -34,7 +34,7 @@ func (p probePlan) find(node string) (int, bool) {
 	return slices.BinarySearchFunc(p.ring, node, func(t *weftv1.ProbeTarget, name string) int { return strings.Compare(t.GetNode(), name) })
 }
 
-// of returns an incarnation's part, or nil if it is not up. Samples are mutual,
+// of returns an incarnation's part, or nil if it is not in the ring. Samples are mutual,
 // so each pair in one is probed in both directions.
 func (p probePlan) of(node string, incarnation uint64) *weftv1.ProbeResponse {
 	at, ok := p.find(node)
@@ -79,13 +79,14 @@ func (p *planner) revise(v *store.View, absent, suspects map[string]absence) {
 	plan := probePlan{ring: before.ring}
 	plan.sweep, _ = sweeps.Get(v, latestSweep)
 	var streams uint64
-	for _, node := range v.Nodes() {
-		if !node.Down {
+	policy := policyOf(v)
+	for name, node := range v.Nodes() {
+		if probed(policy, name, node) {
 			streams += node.Stream
 		}
 	}
 	if streams != p.streams {
-		p.streams, plan.ring = streams, ringOf(v, before)
+		p.streams, plan.ring = streams, ringOf(v, policy, before)
 	}
 	plan.watch(v, before, absent, suspects)
 	if plan.sweep == before.sweep && slices.Equal(plan.ring, before.ring) && maps.EqualFunc(plan.watching, before.watching, slices.Equal) {
@@ -97,11 +98,14 @@ func (p *planner) revise(v *store.View, absent, suspects map[string]absence) {
 	p.plan, p.changed = plan, nil
 }
 
-func ringOf(v *store.View, before probePlan) (ring []*weftv1.ProbeTarget) {
+// probed reports whether a node takes part in sweeps.
+func probed(p policy, name string, node store.Node) bool { return !node.Down && p.admit(name) == nil }
+
+func ringOf(v *store.View, p policy, before probePlan) (ring []*weftv1.ProbeTarget) {
 	for _, name := range sortedFrom(v.Nodes(), "") {
 		node, _ := v.Node(name)
 		switch at, ok := before.find(name); {
-		case node.Down:
+		case !probed(p, name, node):
 		case ok && before.ring[at].GetIncarnation() == node.Incarnation && slices.Equal(before.ring[at].GetAddresses(), node.Addresses):
 			ring = append(ring, before.ring[at])
 		default:

@@ -80,6 +80,9 @@ func (s probeService) sendPlans(ctx context.Context, stream weftv1.ProbeService_
 	for {
 		plan, changed := s.planner.latest()
 		part := plan.of(node, incarnation)
+		if part == nil && sent != nil {
+			part = &weftv1.ProbeResponse{Sweep: plan.sweep}
+		}
 		if part != nil && (sent == nil || part.GetSweep() != sent.GetSweep() ||
 			!slices.Equal(part.GetSample(), sent.GetSample()) || !slices.Equal(part.GetSuspects(), sent.GetSuspects())) {
 			if sent == nil {

@@ -39,7 +39,9 @@ const (
 // Class names what a request asks, and the version of its bodies.
 type Class struct{ ID, Version uint8 }
 
-func (c Class) String() string { return fmt.Sprintf("management class %d, version %d", c.ID, c.Version) }
+func (c Class) String() string {
+	return fmt.Sprintf("management class %d, version %d", c.ID, c.Version)
+}
 
 type datagram struct {
 	kind        kind

@@ -110,6 +110,9 @@ func (s *Service) check(ctx context.Context, path Path, before *weftv1.PathStatu
 	if ctx.Err() != nil || fault.Has(found.err, fault.Limit) || fault.Has(found.err, fault.Closed) {
 		return before
 	}
+	if fault.Has(found.err, fault.Permission) {
+		return nil // The node is shut out, and is about to leave the sample.
+	}
 	status := found.status()
 	switch {
 	case before != nil && before.GetUp() == status.GetUp():

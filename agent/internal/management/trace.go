@@ -153,5 +153,7 @@ func (s *Service) markRoute(trace *local.Trace) {
 	}
 	if route != nil {
 		route.Route = true
+	} else if link.GetUp() {
+		trace.Notes = append(trace.Notes, "no direct path answers, yet the session has a direct link: "+trace.To+" may have dialled it")
 	}
 }
