@@ -8,7 +8,10 @@ import (
 	"flag"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -19,12 +22,11 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 25, "how many faults to inject")
+	faultCount = flag.Int("faults", 28, "how many faults to inject")
 	seedFlag   = flag.Uint64("seed", 0, "the seed of the faults (default: a random one)")
 )
 
-// stormFaults is how many faults there are between two checks that all is well.
-const stormFaults = 28
+const relay = "n4"
 
 // victim is a process through all its runs. It suffers one fault at a time.
 type victim struct {
@@ -56,7 +58,7 @@ func TestChaos(t *testing.T) {
 
 	var stormRounds int
 	var slowest time.Duration
-	for storm := range slices.Chunk(faults, stormFaults) {
+	for storm := range slices.Chunk(faults, len(allKinds())) {
 		before := l.load.Total()
 		var running sync.WaitGroup
 		for _, f := range storm {
@@ -88,6 +90,12 @@ func TestChaos(t *testing.T) {
 	if total.Ends == 0 {
 		t.Error("no client noticed any fault")
 	}
+	var logs string
+	for _, node := range l.fabric.Nodes {
+		logs += node.Log()
+	}
+	t.Logf("the agents logged %d lost links, %d moves to or from the relay and %d ends of sessions",
+		strings.Count(logs, "link lost"), strings.Count(logs, "session moved"), strings.Count(logs, "session down"))
 	for _, name := range slices.Sorted(maps.Keys(usage)) {
 		t.Logf("%s went from %+v to %+v", name, baseline[name], usage[name])
 	}
@@ -102,6 +110,11 @@ func newLab(t *testing.T) *lab {
 	for _, d := range l.fabric.Daemons() {
 		l.victims[d.Name()] = &victim{pid: d.Pid, kill: d.Kill, start: func() { d.Restart(t) }, freeze: func() { d.Stop(t) }, resume: d.Resume}
 	}
+	config := filepath.Join(t.TempDir(), "fabric.yaml")
+	if err := os.WriteFile(config, []byte("members: [{name: "+relay+", relay: true}]\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	l.fabric.Node(1).Run(t, "apply", "-f", config)
 	// n1 has two clients, so that some traffic stays on one host.
 	l.load = traffic.Start(t, append(slices.Clone(l.fabric.Nodes), l.fabric.Node(1))...)
 	for _, w := range l.load.Workers {
@@ -110,8 +123,22 @@ func newLab(t *testing.T) *lab {
 			freeze: func() { w.Freeze(t) }, resume: func() { w.Signal(syscall.SIGCONT) },
 		}
 	}
-	l.load.AwaitListed(l.fabric)
+	l.warmUp()
 	return l
+}
+
+// warmUp shows that the filters and the relay work, and has each flow make the
+// buffers of its longest puts before the baseline is taken.
+func (l *lab) warmUp() {
+	cut := l.network.filter(0, "n1", []string{"n2"}, inward|outward, drop)
+	for range 12 {
+		l.load.AwaitFlowing()
+	}
+	if cut.remove() == 0 {
+		l.t.Fatal("a cut between n1 and n2 caught no packet")
+	}
+	l.load.RequireUnbroken()
+	l.load.AwaitListed(l.fabric)
 }
 
 // inject returns once the fault is over.

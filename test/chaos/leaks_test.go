@@ -16,7 +16,15 @@ import (
 // usage is what a process could leak.
 type usage struct{ descriptors, mappings, heapKiB int }
 
-var anonymous = regexp.MustCompile(`RssAnon:\s+(\d+) kB`)
+var (
+	anonymous = regexp.MustCompile(`RssAnon:\s+(\d+) kB`)
+	shared    = regexp.MustCompile(`.*memfd:.*`)
+)
+
+func mappings(pid int) []string {
+	maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid)) // none if it has ended
+	return shared.FindAllString(string(maps), -1)
+}
 
 func (l *lab) usage() map[string]usage {
 	all := map[string]usage{}
@@ -24,14 +32,13 @@ func (l *lab) usage() map[string]usage {
 		if strings.HasPrefix(name, "etcd") {
 			continue
 		}
-		maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", victim.pid()))
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", victim.pid()))
 		match := anonymous.FindSubmatch(status)
 		if match == nil {
 			l.t.Fatalf("%s has ended by itself", name)
 		}
 		heapKiB, _ := strconv.Atoi(string(match[1])) // digits
-		all[name] = usage{len(fabrictest.Descriptors(victim.pid())), strings.Count(string(maps), "memfd:"), heapKiB}
+		all[name] = usage{len(fabrictest.Descriptors(victim.pid())), len(mappings(victim.pid())), heapKiB}
 	}
 	return all
 }
@@ -49,7 +56,8 @@ func (l *lab) awaitBaseline(baseline map[string]usage) {
 	for name, before := range baseline {
 		for now := l.usage()[name]; !now.near(before); now = l.usage()[name] {
 			if time.Now().After(deadline) {
-				l.t.Fatalf("%s went from %+v to %+v, and holds %q", name, before, now, fabrictest.Descriptors(l.victims[name].pid()))
+				pid := l.victims[name].pid()
+				l.t.Fatalf("%s went from %+v to %+v; it holds %q and maps\n%s", name, before, now, fabrictest.Descriptors(pid), strings.Join(mappings(pid), "\n"))
 			}
 			time.Sleep(200 * time.Millisecond)
 		}

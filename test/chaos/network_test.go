@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -117,11 +118,21 @@ func (n *network) filter(id int, host string, peers []string, ways direction, ac
 
 var counter = regexp.MustCompile(`counter packets (\d+)`)
 
-// remove returns how many packets the filter caught.
-func (f filter) remove() (packets int) {
+// caught returns how many packets the filter has acted on.
+func (f filter) caught() (packets int) {
 	for _, match := range counter.FindAllStringSubmatch(f.network.run(f.host, "", "nft", "list", "table", "ip", f.table), -1) {
 		count, _ := strconv.Atoi(match[1]) // digits
 		packets += count
+	}
+	return packets
+}
+
+// remove returns how many packets the filter caught. It first waits a while for
+// one, since other faults may have silenced the hosts.
+func (f filter) remove() (packets int) {
+	deadline := time.Now().Add(15 * time.Second)
+	for packets = f.caught(); packets == 0 && time.Now().Before(deadline); packets = f.caught() {
+		time.Sleep(250 * time.Millisecond)
 	}
 	f.network.run(f.host, "", "nft", "delete", "table", "ip", f.table)
 	return packets

@@ -74,7 +74,8 @@ func (f fault) String() string {
 }
 
 // plan depends only on its arguments, and a longer one begins as a shorter does.
-// Kinds are dealt from shuffled decks, so a short plan has them all.
+// A storm has one fault of each kind. Few sessions survive that, so every third
+// storm strikes only links, and mostly for less than a session can bear.
 func plan(seed uint64, count int) (faults []fault) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	between := func(least, most int) time.Duration {
@@ -90,7 +91,9 @@ func plan(seed uint64, count int) (faults []fault) {
 			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
 		f := fault{kind: deck[id%len(deck)], id: id, after: between(0, 1000), lasts: between(300, 2500), ways: inward | outward}
-		if random.IntN(4) == 0 && f.action != resetting {
+		if id/len(deck)%3 == 1 {
+			f.kind, f.lasts = kind{[]action{partition, oneWay, resetting}[random.IntN(3)], links}, between(100, 1800)
+		} else if random.IntN(4) == 0 && f.action != resetting {
 			f.lasts = between(3000, 8000) // beyond the time-outs of links, nodes and leases
 		}
 		switch f.subject {
@@ -103,7 +106,6 @@ func plan(seed uint64, count int) (faults []fault) {
 			sides := [][2][]string{{agents, controllers}, {controllers, agents}, {controllers, members}, {members, members}}[random.IntN(4)]
 			f.victim = pick(sides[0])
 			f.peers = without(sides[1], f.victim)
-			f.lasts += 2 * time.Second // Some of these connections are seldom used.
 		default:
 			if f.victim = pick(processes[f.subject]); f.action == kill {
 				f.victim = pick(processes[f.subject], spared...)

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"context"
 	"os"
 	"slices"
 	"strings"
@@ -15,6 +14,8 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 	"github.com/weftfabric/weft/test/traffic"
 )
+
+const directory = "/weft/dev/v1/directory/"
 
 // backUp copies the data folder of a lone etcd, as a snapshot of its disk would.
 func backUp(t *testing.T, etcd *fabrictest.Daemon) (backup string) {
@@ -55,10 +56,10 @@ func TestAControllerRestartedUnderLoad(t *testing.T) {
 
 func TestAnEmptyOrAnOlderEtcd(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ older, controllerStays bool }{
+	for name, c := range map[string]struct{ older, running bool }{
 		"empty": {}, "older": {older: true},
-		"empty, under a running controller": {controllerStays: true},
-		"older, under a running controller": {older: true, controllerStays: true},
+		"empty, under a running controller": {running: true},
+		"older, under a running controller": {older: true, running: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -68,7 +69,7 @@ func TestAnEmptyOrAnOlderEtcd(t *testing.T) {
 				backup = backUp(t, f.Etcd[0])
 			}
 			forget := func() {
-				if !c.controllerStays {
+				if !c.running {
 					f.Controller.Kill()
 					defer f.Controller.Restart(t)
 				}
@@ -146,7 +147,6 @@ func awaitAgreement(t *testing.T, f *fabrictest.Fabric, etcd *clientv3.Client, w
 }
 
 func storedSegments(t *testing.T, etcd *clientv3.Client) (addresses []string) {
-	const directory = "/weft/dev/v1/directory/"
 	response, err := etcd.Get(fabrictest.Context(t), directory, clientv3.WithPrefix())
 	ok(t, err)
 	for _, kv := range response.Kvs {
@@ -177,32 +177,56 @@ func TestARevokedLease(t *testing.T) {
 
 func TestACompactionDuringABrokenWatch(t *testing.T) {
 	t.Parallel()
-	f := fabrictest.Start(t, fabrictest.Options{Controllers: 2})
-	etcd := dialEtcd(t, f)
-	gone, err := attach(t, f.Node(1)).Export(t.Context(), "gone", 1)
-	ok(t, err)
-	awaitAgreement(t, f, etcd, "n1/gone")
+	ctx, f := fabrictest.Context(t), fabrictest.Start(t, fabrictest.Options{Etcd: 1})
+	kept := offer(t, f.Node(2), "kept")
+	awaitSegments(t, f.Admin, kept)
 
-	// The frozen controller must keep its lease, or losing that would hide the rest.
-	renewing, stopRenewing := context.WithCancel(t.Context())
-	defer stopRenewing()
-	for _, lease := range leases(t, etcd) {
-		_, err := etcd.KeepAlive(renewing, lease.ID)
+	// On a slow machine the lease may lapse first, which shows nothing of compaction.
+	fabrictest.Eventually(t, "the controller to meet a compaction", func() bool {
+		f.Controller.Stop(t)
+		f.Etcd[0].Restart(t)
+		etcd := dialEtcd(t, f)
+		_, err := etcd.Delete(ctx, directory, clientv3.WithPrefix()) // the change that it misses
+		ok(t, err)
+		latest, err := etcd.Put(ctx, "/unrelated", "")
+		ok(t, err)
+		_, err = etcd.Compact(ctx, latest.Header.GetRevision(), clientv3.WithCompactPhysical())
+		ok(t, err)
+		f.Controller.Resume()
+		fabrictest.Eventually(t, "the controller to repair the directory", func() bool { return len(storedSegments(t, etcd)) > 0 })
+		awaitAgreement(t, f, etcd, kept)
+		return strings.Contains(f.Controller.Log(), "compacted")
+	})
+	reach(t, attach(t, f.Node(1)), kept)
+}
+
+// A replica with no agent makes no write whose failure would tell it.
+func TestAnOlderEtcdUnderIdleReplicas(t *testing.T) {
+	t.Parallel()
+	f := fabrictest.Start(t, fabrictest.Options{Nodes: 1, Controllers: 2})
+	kept := offer(t, f.Node(1), "kept")
+	awaitSegments(t, f.Admin, kept)
+	backup := backUp(t, f.Etcd[0])
+	// The view must be well ahead of the backup, or etcd's revision would soon pass it.
+	etcd := dialEtcd(t, f)
+	for range 50 {
+		_, err := etcd.Put(t.Context(), "/unrelated", "")
 		ok(t, err)
 	}
-	f.Controller.Stop(t)
-	f.Etcd[0].Restart(t)
-	ok(t, gone.Close())
-	missed := offer(t, f.Node(2), "missed")
-	fabrictest.Eventually(t, "the other controller to store the changes", func() bool { return slices.Equal(storedSegments(t, etcd), []string{missed}) })
-	latest, err := etcd.Put(t.Context(), "/unrelated", "")
-	ok(t, err)
-	_, err = etcd.Compact(t.Context(), latest.Header.GetRevision(), clientv3.WithCompactPhysical())
-	ok(t, err)
-	f.Controller.Resume()
+	forgotten := f.AddNode(t)
+	f.AwaitUp(t)
+	forgotten.Kill()
+	f.Node(1).Kill()
+	awaitSegments(t, f.Admin)
 
-	awaitAgreement(t, f, etcd, missed)
-	stopRenewing()
-	f.Controllers[1].Terminate(t)
-	reach(t, attach(t, f.Node(1)), missed)
+	restore(t, f.Etcd[0], backup)
+	for _, controller := range f.Controllers {
+		replica, err := admin.Dial([]string{controller.Address()}, f.Dir.AdminCredentials())
+		ok(t, err)
+		defer replica.Close()
+		fabrictest.Eventually(t, controller.Name()+" to forget n2, as etcd has", func() bool {
+			nodes, err := replica.Nodes(t.Context())
+			return err == nil && len(nodes) == 1
+		})
+	}
 }
