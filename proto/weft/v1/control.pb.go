@@ -607,7 +607,8 @@ func (x *Welcome) GetConfig() *NodeConfig {
 	return nil
 }
 
-// Heartbeat shows that its sender runs. Each end sends two a second.
+// Heartbeat shows that its sender runs. An agent sends two a second, and a
+// controller one every 1.5 s.
 type Heartbeat struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
