@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net"
 	"runtime/debug"
 	"time"
@@ -46,6 +47,12 @@ func (f *fabric) Trace(ctx context.Context, node string) (json.RawMessage, error
 	trace, err := f.management.Trace(ctx, node)
 	if err != nil {
 		return nil, err
+	}
+	for _, path := range f.Paths(node) {
+		if wait := time.Until(path.HeldUntil); wait > 0 {
+			trace.Notes = append(trace.Notes, fmt.Sprintf("the session avoids the path %s for %v more, as it failed: %s",
+				management.Path{Address: "without a relay", Via: path.Via}, wait.Round(time.Millisecond), path.HeldFor))
+		}
 	}
 	return json.Marshal(trace)
 }

@@ -128,7 +128,7 @@ func (s *Service) askFarEnd(ctx context.Context, path Path, trace *local.Trace) 
 }
 
 // markRoute marks the path that the session's link takes or, with no link, the
-// one that a dial would choose: the fastest address, or else the first relay.
+// one that a dial would choose: the fastest address, or else the fastest relay.
 func (s *Service) markRoute(trace *local.Trace) {
 	var link *weftv1.LinkCounters
 	for _, l := range s.agent.Links() {
@@ -147,7 +147,7 @@ func (s *Service) markRoute(trace *local.Trace) {
 		case link.GetUp() && (p.Via != "" || p.Address == link.GetAddress()):
 			p.Route = true
 			return
-		case p.Up && (route == nil || p.Via == "" && p.RoundTrip < route.RoundTrip):
+		case p.Up && (route == nil || (p.Via == "") == (route.Via == "") && p.RoundTrip < route.RoundTrip):
 			route = p // also for a link that the peer dialled, whose far port is no path's
 		}
 	}
