@@ -111,9 +111,10 @@ func plan(seed uint64, count int) (faults []fault) {
 				f.victim = pick(processes[f.subject], spared...)
 			}
 		}
-		if f.action == oneWay {
+		switch f.action {
+		case oneWay:
 			f.ways = []direction{inward, outward}[random.IntN(2)]
-		} else if f.action == resetting {
+		case resetting:
 			f.ways = inward
 		}
 		faults = append(faults, f)

@@ -30,7 +30,9 @@ func TestControllersAndEtcdDownPastTheTimeOuts(t *testing.T) { testOutage(t, 6*t
 
 func testOutage(t *testing.T, length time.Duration) {
 	t.Parallel()
-	for name, fault := range map[string]struct{ begin, end func(*fabrictest.Daemon, testing.TB) }{
+	for name, fault := range map[string]struct {
+		begin, end func(*fabrictest.Daemon, testing.TB)
+	}{
 		"killed":  {func(d *fabrictest.Daemon, _ testing.TB) { d.Kill() }, (*fabrictest.Daemon).Restart},
 		"stopped": {(*fabrictest.Daemon).Stop, func(d *fabrictest.Daemon, _ testing.TB) { d.Resume() }},
 	} {
