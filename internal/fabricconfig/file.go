@@ -15,6 +15,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -59,7 +61,7 @@ func Read(name string, from io.Reader) (*File, error) {
 	if err := f.outline(data); err != nil {
 		return nil, err
 	}
-	if err := protoyaml.Unmarshal(data, f.Config); err != nil {
+	if err := (protoyaml.UnmarshalOptions{CustomUnmarshaler: anyCase{}}).Unmarshal(data, f.Config); err != nil {
 		return nil, f.nameFields(err)
 	}
 	if err := Check(f.Config); err != nil {
@@ -68,8 +70,22 @@ func Read(name string, from io.Reader) (*File, error) {
 	return f, nil
 }
 
+// anyCase lets protoyaml read True and TRUE, which are YAML's booleans too.
+type anyCase struct{}
+
+// Unmarshal implements [protoyaml.CustomUnmarshaler], and leaves the reading to it.
+func (anyCase) Unmarshal(node *yaml.Node, message proto.Message) (bool, error) {
+	for i := 1; i < len(node.Content); i += 2 {
+		field := message.ProtoReflect().Descriptor().Fields().ByName(protoreflect.Name(node.Content[i-1].Value))
+		if value := node.Content[i]; field != nil && field.Kind() == protoreflect.BoolKind {
+			value.Value = strings.ToLower(value.Value)
+		}
+	}
+	return false, nil
+}
+
 // outline notes where each field is. It refuses what protoyaml would pass over: an
-// empty file, a second document and a repeated key.
+// empty file, a second document, a repeated key and a key with no value.
 func (f *File) outline(data []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for documents := 0; ; documents++ {
@@ -96,6 +112,8 @@ func (f *File) walk(node *yaml.Node, path []string) error {
 	switch {
 	case len(path) > maxDepth:
 		return f.errorAt(node.Line, path, "nested too deeply: check the indentation")
+	case node.Tag == "!!null":
+		return f.errorAt(node.Line, path, "it has no value: give one, or delete it")
 	case node.Kind == yaml.AliasNode:
 		return f.errorAt(node.Line, path, "aliases are not supported: write the value out")
 	}
@@ -130,7 +148,7 @@ func (f *File) errorAt(line int, path []string, message string) error {
 // into lines that name the field.
 func (f *File) nameFields(err error) error {
 	all := []error{err}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Only the outermost is the list.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		all = joined.Unwrap()
 	}
 	var named []error

@@ -32,6 +32,7 @@ func TestHowAFileIsSavedChangesNothing(t *testing.T) {
 		"CRLF":        strings.ReplaceAll(sample(), "\n", "\r\n"),
 		"CR":          strings.ReplaceAll(sample(), "\n", "\r"),
 		"blank lines": "\n" + strings.ReplaceAll(sample(), "\n", "\n\n"),
+		"capitals":    strings.ReplaceAll(sample(), "true", "TRUE"),
 		"markers":     "---\n" + sample() + "---\n",
 		"UTF-16":      must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample())),
 		"printed":     string(must(Format(want))),
@@ -43,6 +44,7 @@ func TestHowAFileIsSavedChangesNothing(t *testing.T) {
 }
 
 var mistakes = map[string]string{
+	"join:\nremoved: [a]":                                         "f.yaml:1: join: it has no value",
 	"":                                                            "f.yaml is empty",
 	"# nothing\n---\n":                                            "f.yaml is empty",
 	"join: open\n---\njoin: x":                                    "f.yaml:2: a second document",
