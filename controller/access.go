@@ -92,13 +92,24 @@ func (r *replica) permit(ctx context.Context, id pki.Identity, method string) er
 	if id.Role != pki.RoleNode {
 		return checkUnexpired(callerCertificate(ctx))
 	}
-	var err error
+	var void, shutOut error
 	r.store.Read(func(v *store.View) {
 		if why := whyVoid(v, id.Name, callerCertificate(ctx)); why != "" {
-			err = excluded(v, why)
+			void = excluded(v, why)
 		}
+		shutOut = admits(v, id.Name)
 	})
-	return err
+	switch {
+	case void != nil:
+		return void
+	case method == weftv1.IdentityService_Renew_FullMethodName:
+		return nil // A disabled node must be able to come back, however long that takes.
+	case method == weftv1.ControlService_Attach_FullMethodName && shutOut != nil:
+		r.audit(ctx, "call", method, shutOut)
+		return nil // The stream refuses it, in step with the configuration.
+	default:
+		return shutOut
+	}
 }
 
 func checkUnexpired(cert *x509.Certificate) error {

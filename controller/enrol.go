@@ -156,8 +156,6 @@ func (s identityService) Renew(ctx context.Context, request *weftv1.RenewRequest
 	if err := checkUnexpired(cert); err != nil {
 		return nil, err
 	}
-	// A disabled node may renew, so that it can come back however long that takes.
-	// A removed one does not get this far.
 	authority, err := s.authority()
 	if err != nil {
 		return nil, err

@@ -56,6 +56,9 @@ serves, and logs to standard error. "weft cert" makes its credentials.`,
 		if config.Credentials, err = pki.Load(*credentials); err != nil {
 			return err
 		}
+		if err := config.Credentials.CheckExpiry(); err != nil {
+			return fmt.Errorf("%w: issue a new one", err)
+		}
 		config.Credentials.LogTo(config.Log)
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
@@ -74,7 +77,7 @@ once it serves, and logs to standard error. It gets its certificate by joining w
 a token from "weft token create", or is given one with --credentials.`,
 		Example: `  weft agent --token-file token --controller ctl.example.com:7400
   weft agent --credentials certs/n1 --controller ctl.example.com:7400 --label zone=a`,
-		Args:    arguments(0, 0),
+		Args: arguments(0, 0),
 	}
 	config := agent.Config{Ready: printReady}
 	flags := cmd.Flags()

@@ -39,6 +39,7 @@ func dial(addresses []string, config *tls.Config, lookup lookupFunc) (*grpc.Clie
 		// A window that adapts costs a ping and its answer after each heartbeat.
 		grpc.WithStaticStreamWindowSize(1<<20),
 		grpc.WithStaticConnWindowSize(1<<20),
+		grpc.WithReadBufferSize(0), // TLS has a buffer already.
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithTransportCredentials(credentials.NewTLS(config)),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 3 * time.Second, PermitWithoutStream: true}),

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -13,7 +14,7 @@ import (
 
 // startEtcd returns the URL of an etcd that wants a client certificate and a
 // password. User weft may use the fabric's keys, and user guest none.
-func (l *lab) startEtcd() string {
+func (l *lab) startEtcd() (address string, server *embed.Etcd) {
 	ca := newOutsideCA("etcd", nil)
 	ca.issue(l, "etcd-tls", "etcd", pemOf(ca.cert))
 	config := embed.NewConfig()
@@ -39,13 +40,14 @@ func (l *lab) startEtcd() string {
 	const prefix = "/weft/" + fabricName + "/"
 	must(client.RoleGrantPermission(ctx, "weft", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite)))
 	must(client.AuthEnable(ctx))
-	return "https://" + etcd.Clients[0].Addr().String()
+	return "https://" + etcd.Clients[0].Addr().String(), etcd
 }
 
 func TestEtcdWithTLSAndAPassword(t *testing.T) {
 	l := newLab(t)
+	address, etcd := l.startEtcd()
 	right := []string{
-		"--etcd", l.startEtcd(), "--etcd-ca", l.path("etcd-tls/ca.crt"),
+		"--etcd", address, "--etcd-ca", l.path("etcd-tls/ca.crt"),
 		"--etcd-cert", l.path("etcd-tls/tls.crt"), "--etcd-key", l.path("etcd-tls/tls.key"),
 		"--etcd-user=weft", "--etcd-password-file", l.write("password", "pass word\n"),
 	}
@@ -77,6 +79,8 @@ func TestEtcdWithTLSAndAPassword(t *testing.T) {
 	l.controller.Kill()
 	l.address = first
 	l.awaitUp("n3")
+	// This voids the login, as a restart of etcd or five idle minutes would.
+	must(etcd.Server.AuthStore().UserChangePassword(&etcdserverpb.AuthUserChangePasswordRequest{Name: "weft", Password: "pass word"}))
 	l.join("n4", token)
 	l.connect("n4", "n3")
 }

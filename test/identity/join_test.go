@@ -172,6 +172,11 @@ func TestACertificateDiesWithItsNode(t *testing.T) {
 		}
 	}
 
+	l.run("node", "disable", "n1")
+	ok(t, l.renew("n1"))
+	if code := call(t, l.dialAs(l.held("n1")), weftv1.ControlService_LookupNode_FullMethodName); code != codes.PermissionDenied {
+		t.Errorf("a disabled node's look-up: %v", code)
+	}
 	l.run("node", "remove", "n1")
 	denied(l.renew("copy"))
 	l.exits(l.spawnAgent("n1", "--token-file", l.token("early", "--node=n1")), "removed")
