@@ -205,7 +205,11 @@ func (a *attachment) about(v *store.View, name string, n news) (responses []*wef
 	own, other := session.From(a.node)
 	// A record from a restored etcd may be older than the session, so another
 	// incarnation is news only if it is the one that runs now.
-	if n&nodeNews != 0 && known && (peer.Incarnation == other.Incarnation || v.Connected(peer)) {
+	isNews := n&nodeNews != 0
+	if peer.Incarnation != other.Incarnation {
+		isNews = isNews && outlived(v, peer, session) || session.Ended && v.Connected(peer)
+	}
+	if known && isNews {
 		responses = append(responses, &weftv1.AttachResponse{Body: &weftv1.AttachResponse_Peer{Peer: nodeMessage(v, peer)}})
 	}
 	switch {

@@ -101,6 +101,13 @@ func merge(session store.Session, reporter store.Node, report *weftv1.SessionRep
 	return session
 }
 
+// outlived reports whether a node's record is of a run that is connected and began
+// after the session did. A restored etcd shows earlier runs as connected until
+// their replica's lease lapses, but those have never seen the epoch.
+func outlived(v *store.View, node store.Node, session store.Session) bool {
+	return v.Connected(node) && node.Floor >= session.Epoch
+}
+
 // storeReport merges a report into the pair's record.
 func storeReport(tx *store.Txn, self store.Node, report *weftv1.SessionReport, ended bool, reason string) {
 	if report.GetPeer() == self.Name {
@@ -110,7 +117,7 @@ func storeReport(tx *store.Txn, self store.Node, report *weftv1.SessionReport, e
 	session := merge(before, self, report, ended, reason, time.Now())
 	// If the peer is not here to say which incarnation it is, its hello settles it.
 	peer, _ := tx.View().Node(report.GetPeer())
-	if _, other := session.From(self.Name); session.Live() && tx.View().Connected(peer) && other.Incarnation != peer.Incarnation {
+	if _, other := session.From(self.Name); session.Live() && outlived(tx.View(), peer, session) && other.Incarnation != peer.Incarnation {
 		session.Ended, session.Reason, session.Since = true, "node "+peer.Name+" restarted", time.Now()
 	}
 	// An agent that was away, or a restored etcd, may have missed a change.
