@@ -74,7 +74,7 @@ func TestBadInputGetsOneLineThatNamesTheCause(t *testing.T) {
 		{n1, "ping n9", "n9"},
 		{n1, "segment get n9/small FILE", "n9"},
 		{n2, "segment get n1/none FILE", `no segment "none"`},
-		{n2, "segment get none FILE", `no node has a segment "none"`},
+		{n2, "segment get none FILE", `no node has the segment "none"`},
 		{n2, "send n1/none FILE", `no endpoint "none"`},
 		{n1, "segment export small --size 1", "is taken"},
 		{n1, "segment export ../up --size 1", "not a valid segment name"},
