@@ -9,7 +9,7 @@ export CGO_ENABLED := 0
 
 GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
 
-.PHONY: build test test-python test-lab race lint vet generate check-generated fuzz demo bench clean
+.PHONY: build test test-python test-lab chaos race lint vet generate check-generated fuzz demo bench bench-scale clean
 
 build:
 	$(GO) build -o bin/weft ./cmd/weft
@@ -26,6 +26,12 @@ test-python:
 # Needs root, for namespaces and other users' ids.
 test-lab:
 	$(GO) test -count=1 -timeout 10m -tags lab -run Lab ./test/...
+
+# Needs root, ip, nft and nsenter. SEED=0 picks a seed and prints it.
+FAULTS ?= 210
+SEED   ?= 0
+chaos:
+	$(GO) test -count=1 -v -timeout 60m -tags lab -run TestChaos ./test/chaos -faults $(FAULTS) -seed $(SEED)
 
 # Needs a C compiler.
 race:
@@ -62,6 +68,9 @@ demo: build
 
 bench: build
 	$(GO) run ./bench
+
+bench-scale:
+	$(GO) run ./bench/scale
 
 clean:
 	rm -rf bin

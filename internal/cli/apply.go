@@ -15,13 +15,6 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-func init() {
-	register(applyCommand)
-	register(func() *cobra.Command {
-		return group("config", "Read the fabric's configuration, or return to the one before", configGetCommand(), configRollbackCommand())
-	})
-}
-
 func applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE",

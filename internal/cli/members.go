@@ -11,14 +11,6 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-func init() {
-	register(nodeAddCommand, "node")
-	register(nodeRemoveCommand, "node")
-	register(nodeDisableCommand, "node")
-	register(nodeEnableCommand, "node")
-	register(sessionEndCommand, "session")
-}
-
 func nodeCommand(verb, short string) *cobra.Command {
 	return &cobra.Command{Use: verb + " NODE", Short: short, Example: "  weft node " + verb + " n4", Args: arguments(1, 1)}
 }

@@ -27,37 +27,29 @@ func Main(args []string) int {
 	return 0
 }
 
-type registration struct {
-	command func() *cobra.Command
-	parent  []string
-}
-
-var registered []registration
-
-func register(command func() *cobra.Command, parent ...string) {
-	registered = append(registered, registration{command, parent})
-}
-
 func rootCommand() *cobra.Command {
 	root := group("weft", "Share memory and exchange messages, on one host or across a cluster",
 		devCommand(),
 		controllerCommand(),
 		agentCommand(),
 		certCommand(),
-		group("node", "Inspect the members of the fabric", nodeListCommand()),
-		group("session", "Inspect the sessions between nodes", sessionListCommand()),
+		group("token", "Manage the tokens with which agents join", tokenCreateCommand(), tokenListCommand(), tokenRevokeCommand()),
+		applyCommand(),
+		group("config", "Read the fabric's configuration, or return to the one before", configGetCommand(), configRollbackCommand()),
+		group("node", "List and change the members of the fabric",
+			nodeListCommand(), nodeAddCommand(), nodeRemoveCommand(), nodeDisableCommand(), nodeEnableCommand()),
+		group("session", "List and end the sessions between nodes", sessionListCommand(), sessionEndCommand()),
+		group("path", "Inspect which nodes reach which", pathListCommand()),
 		group("segment", "List, export, read and write segments",
 			segmentListCommand(), segmentExportCommand(), segmentGetCommand(), segmentPutCommand()),
 		sendCommand(),
 		recvCommand(),
 		eventsCommand(),
 		pingCommand(),
+		traceCommand(),
+		sweepCommand(),
 		bench.Command(),
 	)
-	for _, r := range registered {
-		parent, _, _ := root.Find(r.parent)
-		parent.AddCommand(r.command())
-	}
 	root.Long = root.Short + `.
 
 Every flag has a variable: --busy-poll is WEFT_BUSY_POLL. The flag wins.`

@@ -17,11 +17,6 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-func init() {
-	register(sweepCommand)
-	register(func() *cobra.Command { return group("path", "Inspect which nodes reach which", pathListCommand()) })
-}
-
 var pathHeadings = []string{"FROM", "TO", "PATH", "STATE", "RTT", "SINCE", "ERROR"}
 
 type pathRow struct {

@@ -16,12 +16,6 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-func init() {
-	register(func() *cobra.Command {
-		return group("token", "Manage the tokens with which agents join", tokenCreateCommand(), tokenListCommand(), tokenRevokeCommand())
-	})
-}
-
 type tokenRow struct {
 	ID      string    `json:"id"`
 	Node    string    `json:"node,omitempty"`

@@ -24,8 +24,6 @@ import (
 // traceTimeout is well above the sum of a trace's own time-outs.
 const traceTimeout = 30 * time.Second
 
-func init() { register(traceCommand) }
-
 func traceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trace NODE",
