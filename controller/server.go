@@ -45,6 +45,8 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 		grpc.MaxConcurrentStreams(1024),
 		// A window that adapts costs a ping and its answer after each heartbeat.
 		grpc.StaticStreamWindowSize(64<<10),
+		grpc.ReadBufferSize(0),      // TLS has a buffer already, and each connection would hold another.
+		grpc.WriteBufferSize(4<<10), // A push to all agents holds one of these for each.
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),

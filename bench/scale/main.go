@@ -5,11 +5,13 @@
 //
 // The controller and etcd are processes of their own. The agents share this one,
 // each with its own certificate and connection, so they compete with the
-// controller for the machine. A missed target does not change the exit status.
+// controller for the machine. A missed target does not change the exit status;
+// a step that does not finish, or a wrong directory, does.
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -63,13 +65,17 @@ func run() error {
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the controller and etcd: %w\n%s", err, output)
 	}
+	var failures error
 	for _, size := range sizes {
+		if ctx.Err() != nil {
+			break
+		}
 		fmt.Printf("\n%d agents, %d segments, %d sessions, %d CPUs\n", size, *segments, size*sessionsStarted, runtime.NumCPU())
 		if err := measure(ctx, programs, size, *segments, printFigure); err != nil {
-			return fmt.Errorf("%d agents: %w", size, err)
+			failures = errors.Join(failures, fmt.Errorf("%d agents: %w", size, err))
 		}
 	}
-	return nil
+	return failures
 }
 
 // figure is one measurement.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -61,6 +62,14 @@ func (m *measurement) run(ctx context.Context, programs string, size, segments i
 	for k := range segments {
 		m.agents[k%size].Publish("segment-" + strconv.Itoa(k))
 	}
+	// The peak is worth knowing after a step has failed, too.
+	err := errors.Join(m.steps(ctx), m.notePeakMemory())
+	m.report(figure{name: "controller's peak memory", value: float64(m.peakMemory) / (1 << 20), unit: "MiB", limit: new(1024.0)})
+	return err
+}
+
+// steps leaves the agents running until ctx ends.
+func (m *measurement) steps(ctx context.Context) error {
 	join := func(step context.Context) error {
 		for _, a := range m.agents {
 			a.PublishAfterState(marker + "1")
@@ -79,10 +88,6 @@ func (m *measurement) run(ctx context.Context, programs string, size, segments i
 			return err
 		}
 	}
-	if err := m.notePeakMemory(); err != nil {
-		return err
-	}
-	m.report(figure{name: "controller's peak memory", value: float64(m.peakMemory) / (1 << 20), unit: "MiB", limit: new(1024.0)})
 	return nil
 }
 
@@ -92,6 +97,7 @@ func (m *measurement) timed(ctx context.Context, name string, limit *float64, st
 	defer cancel()
 	spent, writes, took, err := m.cost(ctx, step)
 	if err != nil {
+		m.report(figure{name: name, value: math.Inf(1), unit: "s", limit: limit, note: "it did not finish"})
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	m.report(figure{name: name, value: took.Seconds(), unit: "s", limit: limit, note: fmt.Sprintf("%v; %d etcd writes", spent, writes)})

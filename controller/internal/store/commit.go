@@ -219,7 +219,7 @@ func (c *commit) add(u *update) {
 	writes := make([]clientv3.Op, 0, tx.width())
 	for key, write := range tx.writes {
 		c.written[key] = true
-		writes = append(writes, write)
+		writes = append(writes, write.op(tx.prefix+key))
 	}
 	if n := len(tx.events.GetEvents()); n > 0 {
 		writes = append(writes, clientv3.OpPut(tx.prefix+newBatchKey(c.events), string(tx.encodedEvents)))

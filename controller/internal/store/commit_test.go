@@ -41,9 +41,9 @@ func revision(s *Store) (r int64) {
 // is committed.
 func crowd(ctx context.Context, t *testing.T, s *Store, changes ...func(*Txn) error) []error {
 	t.Helper()
-	// The committer needs this update's lock to look at it.
-	plug := &update{abandoned: true}
-	plug.mu.Lock()
+	// The committer stands still until this update's outcome is taken.
+	plug := &update{done: make(chan error), change: func(tx *Txn) error { texts.Put(tx, "plug", ""); return nil }}
+	s.Read(func(v *View) { plug.tx, _ = s.prepare(v, plug.change, 0) })
 	s.small <- plug
 	eventually(ctx, t, "the committer is held", func() bool { return len(s.small) == 0 })
 	errs := make([]error, len(changes))
@@ -54,7 +54,9 @@ func crowd(ctx context.Context, t *testing.T, s *Store, changes ...func(*Txn) er
 		ended.Go(func() { errs[i] = s.Update(ctx, func(tx *Txn) error { defer once(); return change(tx) }) })
 	}
 	started.Wait()
-	plug.mu.Unlock()
+	if err := <-plug.done; err != nil {
+		t.Error(err)
+	}
 	ended.Wait()
 	return errs
 }

@@ -22,7 +22,7 @@ type Txn struct {
 	view          *View
 	prefix        string
 	depends       map[string]int64 // the revision at which each key was read
-	writes        map[string]clientv3.Op
+	writes        map[string]write
 	sessions      map[string]Session
 	entries       map[string]*weftv1.Entry // nil if removed
 	cleared       []string                 // the keys of writes that delete a prefix
@@ -35,6 +35,20 @@ type Txn struct {
 	err              error
 }
 
+// write stands for a clientv3.Op, which is many times its size, while a change waits.
+type write struct {
+	value   []byte
+	deletes bool
+	options []clientv3.OpOption
+}
+
+func (w write) op(key string) clientv3.Op {
+	if w.deletes {
+		return clientv3.OpDelete(key, w.options...)
+	}
+	return clientv3.OpPut(key, string(w.value), w.options...)
+}
+
 // opBytes is about what an operation adds to a request besides its key and value.
 const opBytes = 32
 
@@ -44,7 +58,7 @@ func newTxn(v *View, prefix string, idsTaken uint64) *Txn {
 		prefix:   prefix,
 		idsTaken: idsTaken,
 		depends:  map[string]int64{},
-		writes:   map[string]clientv3.Op{},
+		writes:   map[string]write{},
 		sessions: map[string]Session{},
 		entries:  map[string]*weftv1.Entry{},
 	}
@@ -159,12 +173,12 @@ func (tx *Txn) depend(key string) {
 func (tx *Txn) put(key string, value []byte, encoding error, options ...clientv3.OpOption) {
 	tx.err = errors.Join(tx.err, encoding)
 	tx.bytes += len(tx.prefix) + len(key) + len(value) + opBytes
-	tx.writes[key] = clientv3.OpPut(tx.prefix+key, string(value), options...)
+	tx.writes[key] = write{value: value, options: options}
 }
 
 func (tx *Txn) putNumber(key string, n uint64) { tx.put(key, strconv.AppendUint(nil, n, 10), nil) }
 
 func (tx *Txn) remove(key string, options ...clientv3.OpOption) {
 	tx.bytes += len(tx.prefix) + len(key) + opBytes
-	tx.writes[key] = clientv3.OpDelete(tx.prefix+key, options...)
+	tx.writes[key] = write{deletes: true, options: options}
 }

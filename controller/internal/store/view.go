@@ -24,7 +24,7 @@ type View struct {
 	numbers  map[string]uint64    // by key
 	sessions table[Session]       // by node and peer, both ways round
 	entries  table[*weftv1.Entry] // by node and Name
-	holders  table[struct{}]      // by Name and node
+	holders  map[string][]string  // nodes in order, by Name
 	replicas map[string]struct{}  // by lease, in decimal
 	groups   map[string]Group     // by NAMESPACE/NAME
 	history  history
@@ -60,7 +60,7 @@ func newView() *View {
 		numbers:  map[string]uint64{},
 		sessions: table[Session]{},
 		entries:  table[*weftv1.Entry]{},
-		holders:  table[struct{}]{},
+		holders:  map[string][]string{},
 		replicas: map[string]struct{}{},
 		groups:   map[string]Group{},
 	}
@@ -112,7 +112,7 @@ func (v *View) CountEntries() (n int) {
 }
 
 // Holders returns the nodes that publish a [Name], in order.
-func (v *View) Holders(name string) []string { return slices.Sorted(maps.Keys(v.holders[name])) }
+func (v *View) Holders(name string) []string { return slices.Clone(v.holders[name]) }
 
 // put applies a write, and tells the observer. Unknown keys are ignored.
 func (v *View) put(key string, value []byte, revision int64, observer Observer) error {
@@ -156,7 +156,9 @@ func (v *View) put(key string, value []byte, revision int64, observer Observer) 
 		}
 		node, name, _ := strings.Cut(rest, "/")
 		v.entries.set(node, name, entry)
-		v.holders.set(name, node, struct{}{})
+		if at, held := slices.BinarySearch(v.holders[name], node); !held {
+			v.holders[name] = slices.Insert(v.holders[name], at, node)
+		}
 	case eventsTable:
 		batch := &weftv1.EventBatch{}
 		if err := proto.Unmarshal(value, batch); err != nil {
@@ -199,7 +201,12 @@ func (v *View) remove(key string) {
 		v.sessions.remove(second, first)
 	case directoryTable:
 		v.entries.remove(first, second)
-		v.holders.remove(second, first)
+		if at, held := slices.BinarySearch(v.holders[second], first); held {
+			v.holders[second] = slices.Delete(v.holders[second], at, at+1)
+		}
+		if len(v.holders[second]) == 0 {
+			delete(v.holders, second)
+		}
 	case eventsTable:
 		v.history.remove(key)
 	case replicasTable:
