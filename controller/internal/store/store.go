@@ -177,7 +177,9 @@ func (s *Store) runTerm(ctx context.Context) error {
 				return cmp.Or(context.Cause(ctx), errors.New("the lease was lost"))
 			}
 			// A backup holds the lease too, and the watch would wait in silence.
-			if renewal.GetRevision() < view.revision && s.behind(ctx, view.revision) {
+			var seen int64
+			s.Read(func(v *View) { seen = v.revision })
+			if renewal.GetRevision() < seen && s.behind(ctx, seen) {
 				cancel(errRewound)
 				return errRewound
 			}

@@ -109,7 +109,7 @@ func (t *Table[V]) Observe(s *Store, observe func(v *View, key string)) {
 }
 
 func (t *Table[V]) rows(v *View) *rowsOf[V] {
-	return v.tables[t.name].(*rowsOf[V]) //nolint:forcetypeassert,errcheck // declare pairs the name with the type.
+	return v.tables[t.name].(*rowsOf[V]) // declare pairs the name with the type.
 }
 
 // rows is a Table's part of one View.
