@@ -42,6 +42,7 @@ pid and a log. The state in DIR lasts from one run to the next.`,
 	}
 	cmd.Flags().IntVar(&options.Nodes, "nodes", 3, "run `N` agents")
 	cmd.Flags().StringVar(&options.Dir, "dir", "", "keep the fabric in `DIR` (default: a folder of yours that the other commands know)")
+	cmd.Flags().BoolVar(&options.RDMA, "rdma", false, "carry every session over RDMA, or fail to start (sets links.rdma to require)")
 	linkFlags(cmd, &options.Plaintext, &options.BusyPoll)
 	return cmd
 }

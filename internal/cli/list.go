@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -98,7 +99,7 @@ func sessionListCommand() *cobra.Command {
 			rows = append(rows, sessionRow{
 				NodeA: s.GetNodeA(), NodeB: s.GetNodeB(), Epoch: s.GetEpoch(), State: word(s.GetState(), "SESSION_STATE_"),
 				IncarnationA: incarnationID(s.GetIncarnationA()), IncarnationB: incarnationID(s.GetIncarnationB()),
-				Since: s.GetSince().AsTime(), Reason: s.GetReason(),
+				Since: s.GetSince().AsTime(), Reason: cmp.Or(s.GetReason(), s.GetRoute().GetReason()),
 				Route: route, Via: s.GetRoute().GetVia(), Address: s.GetRoute().GetAddress(),
 			})
 		}

@@ -31,6 +31,9 @@ type Options struct {
 	Plaintext bool
 	// BusyPoll makes the agents poll in place of sleeping.
 	BusyPoll bool
+	// RDMA sets links.rdma to require, so the start fails unless Binary has RDMA
+	// built in and the host has a device.
+	RDMA bool
 	// Stderr receives notices, such as that a child was restarted. For Start,
 	// nil means os.Stderr.
 	Stderr io.Writer
@@ -55,7 +58,7 @@ func Start(ctx context.Context, o Options) (*Fabric, error) {
 		}
 		f.Dir = Dir(dir)
 	}
-	cmd := exec.Command(o.Binary, "dev", "--dir="+string(f.Dir),
+	cmd := exec.Command(o.Binary, "dev", "--dir="+string(f.Dir), "--rdma="+strconv.FormatBool(o.RDMA),
 		"--plaintext="+strconv.FormatBool(o.Plaintext), "--busy-poll="+strconv.FormatBool(o.BusyPoll))
 	if o.Nodes != 0 {
 		cmd.Args = append(cmd.Args, "--nodes="+strconv.Itoa(o.Nodes))

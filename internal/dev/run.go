@@ -88,6 +88,9 @@ func start(ctx context.Context, o Options, dir Dir, controllers, agents *supervi
 	if err := AwaitUp(ctx, client, started...); err != nil {
 		return "", err
 	}
+	if err := dir.followRDMAFlag(ctx, client, o.RDMA); err != nil {
+		return "", err
+	}
 	return first.Address, dir.announce(first.Address)
 }
 

@@ -96,6 +96,7 @@ func Check(config *weftv1.Configuration) error {
 	if join := config.GetJoin(); join != "" && join != joinOpen && join != joinListed {
 		p.addf([]string{"join"}, "%.64q is not a policy: use open or listed", join)
 	}
+	p.checkLinks(config.GetLinks())
 	partitions := map[string]bool{}
 	for i, partition := range config.GetPartitions() {
 		p.checkName(item("partitions", i, "name"), "partition", partition.GetName(), partitions)

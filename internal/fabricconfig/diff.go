@@ -15,6 +15,9 @@ func factsOf(config *weftv1.Configuration) map[string]string {
 	if config.GetLinks().GetRequireEncryption() {
 		facts["links require_encryption"] = ""
 	}
+	if policy := RDMAOf(config.GetLinks()); policy != RDMAOff {
+		facts["links rdma"] = string(policy)
+	}
 	if unknown := config.GetLinks().ProtoReflect().GetUnknown(); len(unknown) > 0 {
 		facts["links of a later release"] = fmt.Sprintf("%x", unknown)
 	}

@@ -238,6 +238,9 @@ func canonical(config *weftv1.Configuration, revision uint64) *weftv1.Configurat
 	for _, member := range config.GetMembers() {
 		canonicalMember(member)
 	}
+	if config.GetLinks().GetRdma() == string(RDMAOff) {
+		config.Links.Rdma = ""
+	}
 	if proto.Size(config.GetLinks()) == 0 {
 		config.Links = nil
 	}

@@ -14,12 +14,16 @@ import (
 
 	"github.com/weftfabric/weft/internal/admin"
 	"github.com/weftfabric/weft/internal/dev"
+	"github.com/weftfabric/weft/internal/fabricconfig"
 )
 
 // Options describe a fabric. The zero value is two nodes with TLS links.
 type Options struct {
 	Nodes     int
 	Plaintext bool
+	// RDMA, if set, is applied as links.rdma once the first nodes are up. Real
+	// links need a program with RDMA built in: see BinaryVariable.
+	RDMA fabricconfig.RDMAPolicy
 	// Proxied puts a Proxy in front of every agent's link address.
 	Proxied bool
 	// AgentFlags are more flags of "weft agent", by node name.
@@ -125,7 +129,10 @@ func (f *Fabric) start() (err error) {
 			return err
 		}
 	}
-	return f.awaitUp()
+	if err := f.awaitUp(); err != nil || f.options.RDMA == "" {
+		return err
+	}
+	return dev.SetRDMA(context.Background(), f.Admin, f.options.RDMA)
 }
 
 // place returns d as a Daemon that runs where Options.Place says.

@@ -21,6 +21,10 @@ import (
 // Timeout bounds every wait. It is long because only a failing test meets it.
 const Timeout = time.Minute
 
+// BinaryVariable names an environment variable. If that is set, it is the absolute
+// path of a weft program to use in place of building one.
+const BinaryVariable = "FABRICTEST_WEFT"
+
 const (
 	roleVariable = "FABRICTEST_ROLE"
 	// quickExit spares each process under the race detector a second's sleep.
@@ -98,7 +102,12 @@ func Binary(t testing.TB) string {
 }
 
 var (
-	build     = sync.OnceValues(func() (string, error) { return compile("cmd/weft", Race) })
+	build = sync.OnceValues(func() (string, error) {
+		if path := os.Getenv(BinaryVariable); path != "" {
+			return path, nil
+		}
+		return compile("cmd/weft", Race)
+	})
 	buildEtcd = sync.OnceValues(func() (string, error) { return compile("controller/controllertest/etcd", false) })
 )
 

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/weftfabric/weft/dataplane/fault"
+	"github.com/weftfabric/weft/internal/fabricconfig"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -31,6 +32,8 @@ type Disk interface {
 type Agent struct {
 	Labels    map[string]string
 	Plaintext bool
+	// CheckRDMA says why the agent could make no RDMA link. Nil means that it has none.
+	CheckRDMA func() error
 	// Disk is nil to keep nothing.
 	Disk Disk
 }
@@ -135,6 +138,11 @@ func (m *Membership) Labels() map[string]string { return m.present.Load().labels
 // Plaintext reports whether the agent offers links that are not encrypted.
 func (m *Membership) Plaintext() bool { return m.agent.Plaintext }
 
+// RDMA returns the fabric's policy.
+func (m *Membership) RDMA() fabricconfig.RDMAPolicy {
+	return fabricconfig.RDMAOf(m.present.Load().config.GetLinks())
+}
+
 // Changed returns a channel that is closed at the next change. Take it before
 // reading what it is to guard.
 func (m *Membership) Changed() <-chan struct{} { return m.present.Load().replaced }
@@ -161,12 +169,25 @@ func (m *Membership) Stage(config *weftv1.NodeConfig) error {
 		return errors.New("the agent does not know one of the settings under links: upgrade it, or leave the setting out")
 	case links.GetRequireEncryption() && m.agent.Plaintext:
 		return errors.New("links.require_encryption is set, and the agent runs with --plaintext: restart it without")
-	case m.agent.Disk != nil:
+	case fabricconfig.RDMAOf(links) == fabricconfig.RDMARequire && m.RDMA() != fabricconfig.RDMARequire:
+		// Only this change is refused: a dead port must not veto all later ones.
+		if err := m.checkRDMA(); err != nil {
+			return fmt.Errorf("links.rdma is require, and the agent can make no RDMA link: %w", err)
+		}
+	}
+	if m.agent.Disk != nil {
 		if err := m.agent.Disk.CheckWritable(); err != nil {
 			return fmt.Errorf("the agent could not store it: %w", err)
 		}
 	}
 	return nil
+}
+
+func (m *Membership) checkRDMA() error {
+	if m.agent.CheckRDMA == nil {
+		return errors.New("it has no device")
+	}
+	return m.agent.CheckRDMA()
 }
 
 // Use makes config the present configuration, whatever its revision: after etcd

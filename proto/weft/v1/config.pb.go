@@ -323,8 +323,11 @@ type LinkSettings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// No agent may offer links that are not encrypted.
 	RequireEncryption bool `protobuf:"varint,1,opt,name=require_encryption,json=requireEncryption,proto3" json:"require_encryption,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// "off", the default, uses no RDMA. "prefer" uses it where it works. "require"
+	// lets sessions use nothing else. RDMA links are not encrypted.
+	Rdma          string `protobuf:"bytes,2,opt,name=rdma,proto3" json:"rdma,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LinkSettings) Reset() {
@@ -362,6 +365,13 @@ func (x *LinkSettings) GetRequireEncryption() bool {
 		return x.RequireEncryption
 	}
 	return false
+}
+
+func (x *LinkSettings) GetRdma() string {
+	if x != nil {
+		return x.Rdma
+	}
+	return ""
 }
 
 // NodeConfig is the part of a configuration that concerns one agent.
@@ -1141,9 +1151,10 @@ const file_weft_v1_config_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a=\n" +
 	"\x0fPartitionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"=\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Q\n" +
 	"\fLinkSettings\x12-\n" +
-	"\x12require_encryption\x18\x01 \x01(\bR\x11requireEncryption\"\x92\x04\n" +
+	"\x12require_encryption\x18\x01 \x01(\bR\x11requireEncryption\x12\x12\n" +
+	"\x04rdma\x18\x02 \x01(\tR\x04rdma\"\x92\x04\n" +
 	"\n" +
 	"NodeConfig\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x16\n" +

@@ -107,6 +107,8 @@ const (
 	LinkRefusal_LINK_REFUSAL_NOT_A_RELAY LinkRefusal = 10
 	// The target is not attached to the relay, or did not answer its call.
 	LinkRefusal_LINK_REFUSAL_UNREACHED LinkRefusal = 11
+	// The listener cannot, or may not, have a link of the kind asked for.
+	LinkRefusal_LINK_REFUSAL_KIND LinkRefusal = 12
 )
 
 // Enum value maps for LinkRefusal.
@@ -124,6 +126,7 @@ var (
 		9:  "LINK_REFUSAL_CONFIGURATION",
 		10: "LINK_REFUSAL_NOT_A_RELAY",
 		11: "LINK_REFUSAL_UNREACHED",
+		12: "LINK_REFUSAL_KIND",
 	}
 	LinkRefusal_value = map[string]int32{
 		"LINK_REFUSAL_UNSPECIFIED":   0,
@@ -138,6 +141,7 @@ var (
 		"LINK_REFUSAL_CONFIGURATION": 9,
 		"LINK_REFUSAL_NOT_A_RELAY":   10,
 		"LINK_REFUSAL_UNREACHED":     11,
+		"LINK_REFUSAL_KIND":          12,
 	}
 )
 
@@ -194,7 +198,11 @@ type LinkHello struct {
 	// For FORWARD: the node to reach.
 	Target string `protobuf:"bytes,13,opt,name=target,proto3" json:"target,omitempty"`
 	// For ANSWER: the ticket of the call.
-	Ticket        uint64 `protobuf:"varint,14,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Ticket uint64 `protobuf:"varint,14,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// The session is to run over RDMA, and this connection only sets that up.
+	Rdma *RdmaOffer `protobuf:"bytes,15,opt,name=rdma,proto3" json:"rdma,omitempty"`
+	// With LINK_REFUSAL_KIND: the cause, for people.
+	Detail        string `protobuf:"bytes,16,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -327,6 +335,76 @@ func (x *LinkHello) GetTicket() uint64 {
 	return 0
 }
 
+func (x *LinkHello) GetRdma() *RdmaOffer {
+	if x != nil {
+		return x.Rdma
+	}
+	return nil
+}
+
+func (x *LinkHello) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+// RdmaOffer is one end's part in setting up an RDMA link.
+type RdmaOffer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From the dialler: which of its usable ports the listener is to take, counting
+	// round from 0.
+	Rail uint32 `protobuf:"varint,1,opt,name=rail,proto3" json:"rail,omitempty"`
+	// What the other end needs to connect to the sender's queue pair.
+	Parameters    []byte `protobuf:"bytes,2,opt,name=parameters,proto3" json:"parameters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RdmaOffer) Reset() {
+	*x = RdmaOffer{}
+	mi := &file_weft_v1_link_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RdmaOffer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RdmaOffer) ProtoMessage() {}
+
+func (x *RdmaOffer) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_link_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RdmaOffer.ProtoReflect.Descriptor instead.
+func (*RdmaOffer) Descriptor() ([]byte, []int) {
+	return file_weft_v1_link_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RdmaOffer) GetRail() uint32 {
+	if x != nil {
+		return x.Rail
+	}
+	return 0
+}
+
+func (x *RdmaOffer) GetParameters() []byte {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
 // RelayPoll is an attached agent's heartbeat. One RelayNews answers it.
 type RelayPoll struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -338,7 +416,7 @@ type RelayPoll struct {
 
 func (x *RelayPoll) Reset() {
 	*x = RelayPoll{}
-	mi := &file_weft_v1_link_proto_msgTypes[1]
+	mi := &file_weft_v1_link_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -350,7 +428,7 @@ func (x *RelayPoll) String() string {
 func (*RelayPoll) ProtoMessage() {}
 
 func (x *RelayPoll) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_link_proto_msgTypes[1]
+	mi := &file_weft_v1_link_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -363,7 +441,7 @@ func (x *RelayPoll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayPoll.ProtoReflect.Descriptor instead.
 func (*RelayPoll) Descriptor() ([]byte, []int) {
-	return file_weft_v1_link_proto_rawDescGZIP(), []int{1}
+	return file_weft_v1_link_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RelayPoll) GetPeers() []string {
@@ -387,7 +465,7 @@ type RelayNews struct {
 
 func (x *RelayNews) Reset() {
 	*x = RelayNews{}
-	mi := &file_weft_v1_link_proto_msgTypes[2]
+	mi := &file_weft_v1_link_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -399,7 +477,7 @@ func (x *RelayNews) String() string {
 func (*RelayNews) ProtoMessage() {}
 
 func (x *RelayNews) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_link_proto_msgTypes[2]
+	mi := &file_weft_v1_link_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -412,7 +490,7 @@ func (x *RelayNews) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayNews.ProtoReflect.Descriptor instead.
 func (*RelayNews) Descriptor() ([]byte, []int) {
-	return file_weft_v1_link_proto_rawDescGZIP(), []int{2}
+	return file_weft_v1_link_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RelayNews) GetTicket() uint64 {
@@ -448,7 +526,7 @@ type LinkChoice struct {
 
 func (x *LinkChoice) Reset() {
 	*x = LinkChoice{}
-	mi := &file_weft_v1_link_proto_msgTypes[3]
+	mi := &file_weft_v1_link_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -460,7 +538,7 @@ func (x *LinkChoice) String() string {
 func (*LinkChoice) ProtoMessage() {}
 
 func (x *LinkChoice) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_link_proto_msgTypes[3]
+	mi := &file_weft_v1_link_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -473,7 +551,7 @@ func (x *LinkChoice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinkChoice.ProtoReflect.Descriptor instead.
 func (*LinkChoice) Descriptor() ([]byte, []int) {
-	return file_weft_v1_link_proto_rawDescGZIP(), []int{3}
+	return file_weft_v1_link_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *LinkChoice) GetNumber() uint64 {
@@ -487,7 +565,7 @@ var File_weft_v1_link_proto protoreflect.FileDescriptor
 
 const file_weft_v1_link_proto_rawDesc = "" +
 	"\n" +
-	"\x12weft/v1/link.proto\x12\aweft.v1\"\xe2\x03\n" +
+	"\x12weft/v1/link.proto\x12\aweft.v1\"\xa2\x04\n" +
 	"\tLinkHello\x12\x1f\n" +
 	"\vmin_version\x18\x01 \x01(\rR\n" +
 	"minVersion\x12\x1f\n" +
@@ -505,7 +583,14 @@ const file_weft_v1_link_proto_rawDesc = "" +
 	"\x06cookie\x18\v \x01(\tR\x06cookie\x12 \n" +
 	"\vestablished\x18\f \x01(\bR\vestablished\x12\x16\n" +
 	"\x06target\x18\r \x01(\tR\x06target\x12\x16\n" +
-	"\x06ticket\x18\x0e \x01(\x04R\x06ticket\"!\n" +
+	"\x06ticket\x18\x0e \x01(\x04R\x06ticket\x12&\n" +
+	"\x04rdma\x18\x0f \x01(\v2\x12.weft.v1.RdmaOfferR\x04rdma\x12\x16\n" +
+	"\x06detail\x18\x10 \x01(\tR\x06detail\"?\n" +
+	"\tRdmaOffer\x12\x12\n" +
+	"\x04rail\x18\x01 \x01(\rR\x04rail\x12\x1e\n" +
+	"\n" +
+	"parameters\x18\x02 \x01(\fR\n" +
+	"parameters\"!\n" +
 	"\tRelayPoll\x12\x14\n" +
 	"\x05peers\x18\x01 \x03(\tR\x05peers\"[\n" +
 	"\tRelayNews\x12\x16\n" +
@@ -521,7 +606,7 @@ const file_weft_v1_link_proto_rawDesc = "" +
 	"\x17LINK_PURPOSE_MANAGEMENT\x10\x02\x12\x17\n" +
 	"\x13LINK_PURPOSE_ATTACH\x10\x03\x12\x18\n" +
 	"\x14LINK_PURPOSE_FORWARD\x10\x04\x12\x17\n" +
-	"\x13LINK_PURPOSE_ANSWER\x10\x05*\xe1\x02\n" +
+	"\x13LINK_PURPOSE_ANSWER\x10\x05*\xf8\x02\n" +
 	"\vLinkRefusal\x12\x1c\n" +
 	"\x18LINK_REFUSAL_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14LINK_REFUSAL_VERSION\x10\x01\x12\x18\n" +
@@ -535,7 +620,8 @@ const file_weft_v1_link_proto_rawDesc = "" +
 	"\x1aLINK_REFUSAL_CONFIGURATION\x10\t\x12\x1c\n" +
 	"\x18LINK_REFUSAL_NOT_A_RELAY\x10\n" +
 	"\x12\x1a\n" +
-	"\x16LINK_REFUSAL_UNREACHED\x10\vB1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
+	"\x16LINK_REFUSAL_UNREACHED\x10\v\x12\x15\n" +
+	"\x11LINK_REFUSAL_KIND\x10\fB1Z/github.com/weftfabric/weft/proto/weft/v1;weftv1b\x06proto3"
 
 var (
 	file_weft_v1_link_proto_rawDescOnce sync.Once
@@ -550,23 +636,25 @@ func file_weft_v1_link_proto_rawDescGZIP() []byte {
 }
 
 var file_weft_v1_link_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weft_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_weft_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_weft_v1_link_proto_goTypes = []any{
 	(LinkPurpose)(0),   // 0: weft.v1.LinkPurpose
 	(LinkRefusal)(0),   // 1: weft.v1.LinkRefusal
 	(*LinkHello)(nil),  // 2: weft.v1.LinkHello
-	(*RelayPoll)(nil),  // 3: weft.v1.RelayPoll
-	(*RelayNews)(nil),  // 4: weft.v1.RelayNews
-	(*LinkChoice)(nil), // 5: weft.v1.LinkChoice
+	(*RdmaOffer)(nil),  // 3: weft.v1.RdmaOffer
+	(*RelayPoll)(nil),  // 4: weft.v1.RelayPoll
+	(*RelayNews)(nil),  // 5: weft.v1.RelayNews
+	(*LinkChoice)(nil), // 6: weft.v1.LinkChoice
 }
 var file_weft_v1_link_proto_depIdxs = []int32{
 	0, // 0: weft.v1.LinkHello.purpose:type_name -> weft.v1.LinkPurpose
 	1, // 1: weft.v1.LinkHello.refusal:type_name -> weft.v1.LinkRefusal
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	3, // 2: weft.v1.LinkHello.rdma:type_name -> weft.v1.RdmaOffer
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_weft_v1_link_proto_init() }
@@ -580,7 +668,7 @@ func file_weft_v1_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_link_proto_rawDesc), len(file_weft_v1_link_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -617,8 +617,10 @@ type Route struct {
 	Kind  RouteKind              `protobuf:"varint,1,opt,name=kind,proto3,enum=weft.v1.RouteKind" json:"kind,omitempty"`
 	// The node that forwards, if the kind is a relay.
 	Via string `protobuf:"bytes,2,opt,name=via,proto3" json:"via,omitempty"`
-	// The host:port at the far end of the first hop.
-	Address       string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	// The far end of the first hop: a host:port, or an RDMA port's address.
+	Address string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	// Why the session is not on RDMA, if the configuration prefers that.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -670,6 +672,13 @@ func (x *Route) GetVia() string {
 func (x *Route) GetAddress() string {
 	if x != nil {
 		return x.Address
+	}
+	return ""
+}
+
+func (x *Route) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -1216,11 +1225,12 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x05state\x18\x06 \x01(\x0e2\x15.weft.v1.SessionStateR\x05state\x120\n" +
 	"\x05since\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
 	"\x06reason\x18\b \x01(\tR\x06reason\x12$\n" +
-	"\x05route\x18\t \x01(\v2\x0e.weft.v1.RouteR\x05route\"o\n" +
+	"\x05route\x18\t \x01(\v2\x0e.weft.v1.RouteR\x05route\"\x91\x01\n" +
 	"\x05Route\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.weft.v1.RouteKindR\x04kind\x12\x1a\n" +
 	"\x03via\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xfd\x01R\x03via\x12\"\n" +
-	"\aaddress\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\xac\x02R\aaddress\"\x81\x03\n" +
+	"\aaddress\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\xac\x02R\aaddress\x12 \n" +
+	"\x06reason\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\"\x81\x03\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x122\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.weft.v1.EntryKindB\n" +
