@@ -10,6 +10,7 @@ const (
 	TCP  Kind = "tcp"
 	TLS  Kind = "tls"
 	Unix Kind = "unix"
+	RDMA Kind = "rdma"
 )
 
 // Interest is a set of conditions to wait for.
@@ -48,7 +49,8 @@ type Link interface {
 	// and wake must not block.
 	Notify(when Interest, wake func()) error
 
-	// Close drops the link without waiting. Further calls do nothing.
+	// Close drops the link, without waiting for the peer to read. Further calls
+	// do nothing.
 	Close() error
 
 	// Kind names the transport.
