@@ -3,11 +3,13 @@
 package faults
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -96,13 +98,27 @@ type holdings struct{ descriptors, mappings int }
 func holdingsOf(t *testing.T, pids ...int) (all []holdings) {
 	t.Helper()
 	for _, pid := range pids {
-		descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
-		ok(t, err)
 		maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
 		ok(t, err)
-		all = append(all, holdings{len(descriptors), strings.Count(string(maps), "memfd:")})
+		all = append(all, holdings{localDescriptors(t, pid), strings.Count(string(maps), "memfd:")})
 	}
 	return all
+}
+
+// localDescriptors leaves out TCP sockets, which agents open and close for their
+// sweeps at any time.
+func localDescriptors(t *testing.T, pid int) (n int) {
+	t.Helper()
+	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	ok(t, err)
+	for _, path := range descriptors {
+		var protocol [32]byte
+		length, err := unix.Getxattr(path, "system.sockprotoname", protocol[:])
+		if !errors.Is(err, unix.ENOENT) && (err != nil || !bytes.HasPrefix(protocol[:length], []byte("TCP"))) {
+			n++
+		}
+	}
+	return n
 }
 
 func residentBytes(t *testing.T, pids ...int) (total int) {
