@@ -44,6 +44,8 @@ func TestHowAFileIsSavedChangesNothing(t *testing.T) {
 }
 
 var mistakes = map[string]string{
+	"links:\n  rdma: on": `f.yaml:2: links.rdma: "on" is not a policy`,
+	"links:\n  require_encryption: true\n  rdma: prefer":          "f.yaml:3: links.rdma: RDMA links are not encrypted",
 	"join:\nremoved: [a]":                                         "f.yaml:1: join: it has no value",
 	"":                                                            "f.yaml is empty",
 	"# nothing\n---\n":                                            "f.yaml is empty",

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weftfabric/weft/agent/internal/session"
 	"github.com/weftfabric/weft/dataplane/fault"
+	"github.com/weftfabric/weft/internal/fabricconfig"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -163,6 +164,14 @@ func (m *Manager) reroute(p *peer) {
 // paths lists the ways to dial a peer. Among equally promising relays a hash
 // decides, which spreads the pairs and is the same at both ends. m.mu is held.
 func (m *Manager) paths(peer string, said map[string]reach) []session.Path {
+	rdma := []session.Path{{Kind: session.RDMA}}
+	switch m.cfg.Membership.RDMA() {
+	case fabricconfig.RDMARequire:
+		return rdma
+	case fabricconfig.RDMAOff:
+		rdma = nil
+	case fabricconfig.RDMAPrefer:
+	}
 	paths := []session.Path{{Kind: session.TCP}}
 	for relay := range m.relays {
 		if relay != peer {
@@ -175,7 +184,7 @@ func (m *Manager) paths(peer string, said map[string]reach) []session.Path {
 	slices.SortFunc(paths[1:], func(a, b session.Path) int {
 		return cmp.Or(cmp.Compare(said[a.Via], said[b.Via]), cmp.Compare(lot(a), lot(b)))
 	})
-	return paths[:min(len(paths), 1+maxRacedRelays)]
+	return append(rdma, paths[:min(len(paths), 1+maxRacedRelays)]...)
 }
 
 // greetRelay fails with fault.Unreachable only, as the fault is not the peer's.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/weftfabric/weft/dataplane/link"
 	"github.com/weftfabric/weft/dataplane/tcp"
 	"github.com/weftfabric/weft/internal/pki"
 )
@@ -42,6 +43,9 @@ type conn struct {
 	// relaying is true if this agent accepted the connection as a relay.
 	relaying bool
 	admitted *admitted
+	// rdma is the link that the connection has set up, until a session takes it.
+	// close leaves it alone, as only the goroutine of the handshake may touch it.
+	rdma link.Link
 }
 
 // authenticate runs the TLS handshake as side, which is tls.Client or

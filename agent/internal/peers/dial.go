@@ -15,14 +15,13 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-// dialSession performs a Dial. ctx ends with the session.
-func (m *Manager) dialSession(ctx context.Context, node string, d session.Dial) {
-	bounded, cancel := context.WithTimeout(ctx, 2*handshakeTimeout)
-	c, answer, err := m.greetOver(bounded, node, d.Path.Via, d.Addresses, m.sessionHello(d.Hello, d.Path.Via))
-	cancel()
+// dialSession performs a Dial.
+func (m *Manager) dialSession(s *liveSession, node string, d session.Dial) {
+	c, answer, err := m.greetForSession(s, node, d)
 	verdict := verdictOf(answer.GetRefusal())
 	if err == nil {
-		defer c.closeWith(ctx)()
+		defer c.dropRDMA()
+		defer c.closeWith(s.ctx)()
 		switch {
 		case answer.GetSourceIncarnation() != d.Hello.Target:
 			verdict = session.WrongIncarnation
@@ -36,6 +35,16 @@ func (m *Manager) dialSession(ctx context.Context, node string, d session.Dial) 
 		err = fault.New(fault.Unreachable, "it answered for another session")
 	}
 	m.deliver(node, session.DialFailed{Epoch: d.Hello.Epoch, Attempt: d.Attempt, Verdict: verdict, Reason: fault.From(err)})
+}
+
+func (m *Manager) greetForSession(s *liveSession, node string, d session.Dial) (*conn, *weftv1.LinkHello, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, 2*handshakeTimeout)
+	defer cancel()
+	hello := m.sessionHello(d.Hello, d.Path.Via)
+	if d.Path.Kind == session.RDMA {
+		return m.greetOverRDMA(ctx, s, node, d.Addresses, hello)
+	}
+	return m.greetOver(ctx, node, d.Path.Via, d.Addresses, hello)
 }
 
 // greetOver is greet through the relay via or, if that is "", at the addresses.
@@ -74,23 +83,35 @@ func (m *Manager) exchange(ctx context.Context, node string, slots *semaphore.We
 	}
 	defer context.AfterFunc(ctx, c.close)()
 
-	answer := &weftv1.LinkHello{}
-	if err = c.send(hello); err == nil {
-		err = c.receive(answer)
+	if err := c.send(hello); err != nil {
+		c.close()
+		return nil, nil, unanswered(c, err)
 	}
+	answer, err := m.awaitAnswer(c, hello)
 	if err != nil {
 		c.close()
-		return nil, nil, fault.New(fault.Unreachable, "%s: no answer to the hello: %v", c.raw.RemoteAddr(), err)
-	}
-	if err := m.checkVersion(answer); err != nil {
-		c.close()
-		return nil, nil, err
-	}
-	if answer.GetRefusal() != weftv1.LinkRefusal_LINK_REFUSAL_UNSPECIFIED {
-		c.close()
-		return nil, answer, fault.New(fault.Unreachable, "%s", explain(hello, answer))
+		return nil, answer, err
 	}
 	return c, answer, nil
+}
+
+// awaitAnswer reads the answer to a hello. A refusal comes with an error.
+func (m *Manager) awaitAnswer(c *conn, hello *weftv1.LinkHello) (*weftv1.LinkHello, error) {
+	answer := &weftv1.LinkHello{}
+	if err := c.receive(answer); err != nil {
+		return nil, unanswered(c, err)
+	}
+	if err := m.checkVersion(answer); err != nil {
+		return nil, err
+	}
+	if answer.GetRefusal() != weftv1.LinkRefusal_LINK_REFUSAL_UNSPECIFIED {
+		return answer, fault.New(fault.Unreachable, "%s", explain(hello, answer))
+	}
+	return answer, nil
+}
+
+func unanswered(c *conn, err error) error {
+	return fault.New(fault.Unreachable, "%s: no answer to the hello: %v", c.raw.RemoteAddr(), err)
 }
 
 // connect tries all addresses at once, and returns the first connection on which

@@ -2,6 +2,7 @@ package peers
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -32,10 +33,14 @@ type liveSession struct {
 	// ctx ends with the session, and stops its dial.
 	ctx    context.Context
 	cancel context.CancelFunc
+	// rdmaFailures counts failed RDMA dials and links, and so picks the next ports.
+	rdmaFailures atomic.Uint32
 	// link is the latest attached, and number the leader's for it. Manager.mu
 	// guards these and the rest.
 	link   link.Link
 	number uint64
+	// dropped is the highest number that the machine has given up of its own accord.
+	dropped uint64
 	// via is the relay of link. crossed is closed and replaced when a relayed link
 	// follows a direct one or the reverse, as last happened at crossedAt.
 	via       string
@@ -43,6 +48,9 @@ type liveSession struct {
 	crossedAt time.Time
 	// route is that of link while it is up, and reported what the controller was told.
 	route, reported Route
+	// excuse is why the session is not on RDMA, as reported at excusedAt.
+	excuse    string
+	excusedAt time.Time
 	// reach is what each relay last said of the peer.
 	reach map[string]reach
 }
@@ -86,6 +94,7 @@ func (m *Manager) step(p *peer, e session.Event) {
 			}
 		}
 	}
+	m.reportExcuse(p)
 	if due := p.machine.Deadline(); due.IsZero() {
 		p.timer.Stop()
 	} else {
@@ -118,7 +127,9 @@ func (m *Manager) perform(p *peer, action session.Action) session.Event {
 		p.waiters = nil
 	case session.Dial:
 		s := p.current
-		m.tasks.Go(func() { m.dialSession(s.ctx, p.name, a) })
+		m.tasks.Go(func() { m.dialSession(s, p.name, a) })
+	case session.Drop:
+		m.drop(p, a)
 	case session.Reject:
 		m.countRejection(a.Verdict)
 		m.decide(a.Conn, a)
@@ -167,14 +178,31 @@ func (m *Manager) linkChanged(p *peer, s *liveSession, l link.Link, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
-	case s != p.current || l != s.link:
+	case s != p.current || l != s.link || s.number <= s.dropped:
 	case err == nil:
 		m.setRoute(p, Route{Kind: l.Kind(), Via: s.via, Address: l.Addr()}, "")
 		m.step(p, session.LinkUp{Epoch: s.grant.Epoch, Number: s.number})
 	default:
 		m.cfg.Log.Info("link lost", "peer", p.name, "epoch", s.grant.Epoch, "error", err)
 		m.setRoute(p, Route{}, err.Error())
-		m.step(p, session.LinkDown{Epoch: s.grant.Epoch, Number: s.number, Cause: err.Error()})
+		down := session.LinkDown{Epoch: s.grant.Epoch, Number: s.number, Cause: err.Error()}
+		if errors.Is(err, link.ErrRevoked) {
+			m.step(p, session.LinkReset(down))
+			return
+		}
+		if l.Kind() == link.RDMA {
+			s.rdmaFailures.Add(1)
+		}
+		m.step(p, down)
+	}
+}
+
+func (m *Manager) drop(p *peer, d session.Drop) {
+	s := p.current
+	if s.dropped = d.Number; s.link != nil {
+		m.cfg.Log.Info("link dropped", "peer", p.name, "epoch", s.grant.Epoch, "reason", d.Cause)
+		_ = s.link.Close()
+		m.setRoute(p, Route{}, d.Cause)
 	}
 }
 
@@ -183,7 +211,7 @@ func (m *Manager) attach(name, via string, adopted session.Adopt, l link.Link) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.peers[name].current
-	if s == nil || s.grant.Epoch != adopted.Hello.Epoch || s.number > adopted.Number {
+	if s == nil || s.grant.Epoch != adopted.Hello.Epoch || s.number > adopted.Number || s.dropped >= adopted.Number {
 		_ = l.Close()
 		return
 	}
@@ -218,6 +246,6 @@ func (m *Manager) countRejection(v session.Verdict) {
 		m.drops.source.Add(1)
 	case session.LeftEpoch, session.NoGrant:
 		m.drops.epoch.Add(1)
-	case session.Redundant, session.OutOfStep:
+	case session.Redundant, session.OutOfStep, session.Unusable:
 	}
 }

@@ -23,6 +23,7 @@ var refusalOf = map[session.Verdict]weftv1.LinkRefusal{
 	session.NoGrant:          weftv1.LinkRefusal_LINK_REFUSAL_NO_GRANT,
 	session.Redundant:        weftv1.LinkRefusal_LINK_REFUSAL_REDUNDANT,
 	session.OutOfStep:        weftv1.LinkRefusal_LINK_REFUSAL_CONFIGURATION,
+	session.Unusable:         weftv1.LinkRefusal_LINK_REFUSAL_KIND,
 }
 
 // verdictOf returns 0 for a refusal that is not about the session.
@@ -46,6 +47,11 @@ func explain(hello, answer *weftv1.LinkHello) string {
 		return "its configuration does not let it forward"
 	case weftv1.LinkRefusal_LINK_REFUSAL_UNREACHED:
 		return "it does not reach the node"
+	case weftv1.LinkRefusal_LINK_REFUSAL_KIND:
+		if len(answer.GetDetail()) == 0 {
+			return "links.rdma in its configuration forbids that kind of link"
+		}
+		return fault.Parse(answer.GetDetail()).Message
 	default:
 		return fmt.Sprintf("its agent answered %v", answer.GetRefusal())
 	}
@@ -68,7 +74,10 @@ func (m *Manager) sessionHello(h session.Hello, via string) *weftv1.LinkHello {
 func (m *Manager) offersPlaintext(via string) bool { return m.cfg.Plaintext && via == "" }
 
 func (c *conn) path() session.Path {
-	if c.via == "" {
+	switch {
+	case c.rdma != nil:
+		return session.Path{Kind: session.RDMA}
+	case c.via == "":
 		return session.Path{Kind: session.TCP}
 	}
 	return session.Path{Kind: session.Relayed, Via: c.via}
@@ -78,6 +87,13 @@ func (c *conn) path() session.Path {
 func (m *Manager) refuse(c *conn, why weftv1.LinkRefusal) {
 	answer := m.hello(weftv1.LinkPurpose_LINK_PURPOSE_UNSPECIFIED)
 	answer.Refusal = why
+	_ = c.send(answer)
+}
+
+// refuseKind is refuse for a link that this node cannot make.
+func (m *Manager) refuseKind(c *conn, why error) {
+	answer := m.hello(weftv1.LinkPurpose_LINK_PURPOSE_UNSPECIFIED)
+	answer.Refusal, answer.Detail = weftv1.LinkRefusal_LINK_REFUSAL_KIND, fault.From(why).Append(nil)
 	_ = c.send(answer)
 }
 
@@ -136,7 +152,11 @@ func (m *Manager) adopt(c *conn, theirs *weftv1.LinkHello, adopted session.Adopt
 		secure = nil
 	}
 	var l link.Link
-	if err == nil {
+	switch {
+	case err != nil:
+	case c.rdma != nil:
+		l, c.rdma = c.rdma, nil
+	default:
 		l, err = tcp.NewLink(c.raw, secure)
 	}
 	if err != nil {

@@ -86,7 +86,11 @@ func (m *Manager) accept(socket *net.TCPConn, via string, greeted func()) error 
 		greeted()
 		m.handle(c, purpose)
 	case purpose == weftv1.LinkPurpose_LINK_PURPOSE_SESSION && c.peer != m.node:
-		m.negotiate(c, &hello, 0)
+		if hello.GetRdma() != nil {
+			m.acceptRDMA(c, &hello)
+		} else {
+			m.negotiate(c, &hello, 0)
+		}
 	default:
 		m.drops.source.Add(1)
 		m.refuse(c, weftv1.LinkRefusal_LINK_REFUSAL_PURPOSE)

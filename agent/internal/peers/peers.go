@@ -2,7 +2,8 @@
 // per peer (driver.go) with the controller's word (control.go) and with
 // connections that it dials (dial.go) or accepts (listen.go), and turns the
 // chosen ones into links (greeting.go). Queries outside any session have
-// connections of their own (hooks.go).
+// connections of their own (hooks.go). A connection may also only set up an RDMA
+// link, which then takes its place (rdma.go).
 //
 // The configuration decides who may connect (admit.go). An agent stays attached
 // to each relay (attach.go), and may be one itself (relay.go).
@@ -38,7 +39,7 @@ type Controller interface {
 	Report(*weftv1.Event)
 }
 
-// Config is what a Manager works with. Every field but the flags is required.
+// Config is what a Manager works with. Every field but RDMA and the flags is required.
 type Config struct {
 	// Credentials name this node.
 	Credentials *pki.Credentials
@@ -51,6 +52,7 @@ type Config struct {
 	Acceptor func(peer string, epoch uint64, labels func() map[string]string) mux.Acceptor
 	// Labels returns this node's labels.
 	Labels    func() map[string]string
+	RDMA      RDMA
 	Plaintext bool
 	BusyPoll  bool
 	Log       *slog.Logger

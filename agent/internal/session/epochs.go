@@ -28,7 +28,7 @@ func (m *Machine) dispatch(e Event) {
 		m.announced(e)
 	case Rerouted:
 		if m.live != nil {
-			m.live.list(e.Paths)
+			m.reroute(e.Paths)
 		}
 	case Stopped:
 		m.stop()
@@ -50,6 +50,8 @@ func epochOf(e Event) (uint64, bool) {
 	case LinkUp:
 		return e.Epoch, true
 	case LinkDown:
+		return e.Epoch, true
+	case LinkReset:
 		return e.Epoch, true
 	}
 	return 0, false
@@ -117,11 +119,14 @@ func (m *Machine) stepPresent(e Event) {
 	case Offered:
 		m.offered(e)
 	case Chosen:
-		if m.Leads() || e.Number <= s.chosen {
+		switch {
+		case m.Leads() || e.Number <= s.chosen:
 			m.emit(Reject{e.Conn, Redundant})
-			return
+		case !s.allows(e.Path):
+			m.emit(Reject{e.Conn, Unusable})
+		default:
+			m.adopt(e.Conn, e.Number, s.route(e.Path))
 		}
-		m.adopt(e.Conn, e.Number, s.route(e.Path))
 	case LinkUp:
 		if e.Number == s.chosen && s.linked() {
 			m.linkUp()
@@ -129,6 +134,10 @@ func (m *Machine) stepPresent(e Event) {
 	case LinkDown:
 		if e.Number == s.chosen && s.linked() {
 			m.linkDown(e.Cause)
+		}
+	case LinkReset:
+		if e.Number == s.chosen && s.linked() {
+			m.linkReset(e.Cause)
 		}
 	}
 }

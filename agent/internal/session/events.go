@@ -13,7 +13,8 @@ type Grant struct {
 	Local, Remote uint64
 	// Addresses are where the peer listens.
 	Addresses []string
-	// Paths are the ways to dial the peer.
+	// Paths are the ways to dial the peer, and the only ones that may carry the
+	// session; but where TCP may, so may any relay that the peer dials through.
 	Paths []Path
 }
 
@@ -43,6 +44,8 @@ const (
 	Redundant
 	// OutOfStep: the session is new, and one end has a configuration to catch up on.
 	OutOfStep
+	// Unusable: this node may not, or cannot, have a link of that kind.
+	Unusable
 )
 
 // Event is an input of Machine.Step.
@@ -111,6 +114,9 @@ type LinkDown struct {
 	Cause         string
 }
 
+// LinkReset is a LinkDown that is no fault of the path's, as after a revocation.
+type LinkReset LinkDown
+
 // Tick only tells the time. It is due at Machine.Deadline.
 type Tick struct{}
 
@@ -126,6 +132,7 @@ func (Offered) event()    {}
 func (Chosen) event()     {}
 func (LinkUp) event()     {}
 func (LinkDown) event()   {}
+func (LinkReset) event()  {}
 func (Tick) event()       {}
 
 // Action is an output of Machine.Step. The driver performs actions in order.
@@ -187,6 +194,14 @@ type Adopt struct {
 	Number uint64
 }
 
+// Drop closes the link of a number, or of a lower one, as soon as it exists. The
+// machine already counts it as lost.
+type Drop struct {
+	Number uint64
+	Cause  string
+}
+
+func (Drop) action()        {}
 func (Ask) action()         {}
 func (Decline) action()     {}
 func (Begin) action()       {}

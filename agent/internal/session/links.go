@@ -6,10 +6,12 @@ func (s *live) linked() bool { return s.chosen > s.lost }
 
 func (m *Machine) offered(e Offered) {
 	s := m.live
-	m.dialEnded(e.Attempt)
+	m.dialEnded(e.Attempt, 0)
 	switch {
 	case e.Hello.Target != s.grant.Local || e.Hello.Source != s.grant.Remote:
 		m.emit(Reject{e.Conn, WrongIncarnation})
+	case !s.allows(e.Path):
+		m.emit(Reject{e.Conn, Unusable})
 	case m.Leads():
 		m.choose(e)
 	default:
@@ -55,11 +57,28 @@ func (m *Machine) linkUp() {
 	}
 }
 
+// linkDown is for a link that has failed, which counts against its path.
 func (m *Machine) linkDown(cause string) {
+	m.linkReset(cause)
+	m.holdIfUnproven(cause)
+}
+
+func (m *Machine) linkReset(cause string) {
 	s := m.live
 	s.lost = s.chosen
 	m.startRace(cause, s.expires.IsZero())
 	m.startExpiry()
+}
+
+// reroute also leaves a link that the new paths do not allow.
+func (m *Machine) reroute(paths []Path) {
+	const cause = "the configuration no longer allows it"
+	s := m.live
+	s.list(paths)
+	if s.linked() && !s.allows(s.on.Path) {
+		m.emit(Drop{s.chosen, cause})
+		m.linkReset(cause)
+	}
 }
 
 func (m *Machine) startExpiry() {

@@ -17,6 +17,8 @@ type network struct {
 	// cut drops all packets from one node to another, and walled refuses the
 	// connections that one opens to another.
 	cut, walled [maxNodes][maxNodes]bool
+	// rdmaCut is cut for RDMA, which has a network of its own.
+	rdmaCut [maxNodes][maxNodes]bool
 }
 
 type conn struct {
@@ -30,6 +32,8 @@ type conn struct {
 	number           [2]uint64
 	grant            [2]Grant
 	answered, closed bool
+	// revoked is true if a dead key has reset the link.
+	revoked bool
 }
 
 func (c *conn) side(e *end) int {
@@ -57,9 +61,27 @@ func (w *world) opens(from, relay, to *node) bool {
 
 func (w *world) whole(a, relay, b *node) bool { return w.passes(a, relay, b) && w.passes(b, relay, a) }
 
-// send has deliver run at the other end of c, unless the message is lost.
+func (w *world) rdmaWhole(a, b *node) bool { return !w.rdmaCut[a.id][b.id] && !w.rdmaCut[b.id][a.id] }
+
+// carries reports whether the link that c has become gets packets to an end.
+func (w *world) carries(c *conn, to *end) bool {
+	if c.path.Kind == RDMA {
+		return !w.rdmaCut[to.peer.id][to.node.id]
+	}
+	return w.passes(to.peer, c.relay, to.node)
+}
+
+// send has deliver run at the other end of c, unless the message is lost. It is
+// for the handshake, which never goes over RDMA.
 func (w *world) send(c *conn, from *end, deliver func(to *end)) {
 	if to := c.ends[1-c.side(from)]; w.passes(from.node, c.relay, to.node) && !w.oneIn(30) {
+		w.after(w.latency(), func() { deliver(to) })
+	}
+}
+
+// sendOnLink is send for what follows the handshake.
+func (w *world) sendOnLink(c *conn, from *end, deliver func(to *end)) {
+	if to := c.ends[1-c.side(from)]; w.carries(c, to) && !w.oneIn(30) {
 		w.after(w.latency(), func() { deliver(to) })
 	}
 }
@@ -71,6 +93,10 @@ func (w *world) dial(e *end, d Dial) {
 	}
 	if !w.opens(e.node, c.relay, e.peer) {
 		w.after(w.latency(), func() { w.failDial(c, 0) })
+		return
+	}
+	if d.Path.Kind == RDMA && !w.rdmaWhole(e.node, e.peer) {
+		w.after(silenceLimit, func() { w.failDial(c, 0) })
 		return
 	}
 	w.after(dialTimeout, func() { w.failDial(c, 0) })
@@ -141,11 +167,14 @@ func (w *world) adopt(e *end, c *conn, a Adopt) {
 // speak sends a message of the session. The first to arrive brings the link up.
 func (w *world) speak(c *conn, from *end) {
 	sent := c.grant[c.side(from)]
-	w.send(c, from, func(to *end) {
+	w.sendOnLink(c, from, func(to *end) {
 		if to.dead || to.link != c || c.closed && to.lastUp != c {
 			return
 		}
 		w.tally.applied++
+		if to.m.live.linked() && !w.policy.allows(c.path.Kind) {
+			w.fail("forbidden path: %v took a message %v", to, c.path)
+		}
 		if to.grant.Epoch != sent.Epoch || to.grant.Local != sent.Remote || to.grant.Remote != sent.Local {
 			w.fail("stale message applied: %v, in %+v, took a message of %+v", to, to.grant, sent)
 		}
@@ -163,6 +192,10 @@ func (w *world) count(before, c *conn) {
 	case before == nil && c.relay != nil:
 		w.tally.relayedStarts++
 	case before == nil:
+	case c.path.Kind == RDMA && before.path.Kind != RDMA:
+		w.tally.movesToRDMA++
+	case c.path.Kind != RDMA && before.path.Kind == RDMA:
+		w.tally.movesFromRDMA++
 	case c.path.Kind > before.path.Kind:
 		w.tally.moves++
 	case c.path.Kind < before.path.Kind:
@@ -173,9 +206,9 @@ func (w *world) count(before, c *conn) {
 // listen has each end of a link give it up if it hears nothing for too long.
 func (w *world) listen(c *conn) {
 	for _, e := range c.ends {
-		if e.link == c && !w.passes(e.peer, c.relay, e.node) {
+		if e.link == c && !w.carries(c, e) {
 			w.after(silenceLimit, func() {
-				if !w.passes(e.peer, c.relay, e.node) {
+				if !w.carries(c, e) {
 					w.lose(e, c)
 				}
 			})
@@ -186,7 +219,12 @@ func (w *world) listen(c *conn) {
 func (w *world) lose(e *end, c *conn) {
 	w.reset(c)
 	if side := c.side(e); e.link == c {
-		w.step(e, LinkDown{c.grant[side].Epoch, c.number[side], "lost"})
+		down := LinkDown{c.grant[side].Epoch, c.number[side], "lost"}
+		if c.revoked && !w.oneIn(4) {
+			w.step(e, LinkReset(down))
+		} else {
+			w.step(e, down)
+		}
 	}
 }
 
@@ -199,7 +237,7 @@ func (w *world) reset(c *conn) {
 	for side, e := range c.ends {
 		if c.number[side] != 0 {
 			wait := min(w.latency(), silenceLimit)
-			if !w.passes(e.peer, c.relay, e.node) {
+			if !w.carries(c, e) {
 				wait = silenceLimit
 			}
 			w.after(wait, func() { w.lose(e, c) })
@@ -210,7 +248,7 @@ func (w *world) reset(c *conn) {
 // hangUp says goodbye on a session's link, and closes it.
 func (w *world) hangUp(e *end) {
 	if c, epoch := e.link, e.grant.Epoch; c != nil {
-		w.send(c, e, func(to *end) {
+		w.sendOnLink(c, e, func(to *end) {
 			if to.link == c {
 				w.step(to, Ended{epoch, errEnded})
 			}

@@ -15,9 +15,13 @@ const (
 	minBackoff      = 10 * time.Millisecond
 	maxBackoff      = 400 * time.Millisecond
 	maxProbeBackoff = 2 * time.Second
+	// maxUnusableBackoff is for a path that the peer says it cannot use. The peer
+	// dials it too, and knows sooner when that changes.
+	maxUnusableBackoff = 30 * time.Second
 
 	// A session without a link races its paths. One with a better path ahead of
-	// it starts when that has failed, or after headStart; after heldStart if held.
+	// it starts when that has failed, or after headStart for each better kind; after
+	// heldStart if held.
 	headStart = 50 * time.Millisecond
 	heldStart = 200 * time.Millisecond
 
@@ -26,6 +30,9 @@ const (
 	provenAfter = 5 * time.Second
 	minHold     = time.Second
 	maxHold     = 30 * time.Second
+	// An RDMA link is costly to make, so even a session that has no other waits
+	// for this part of the hold, up to maxBackoff.
+	rdmaHoldShare = 64
 )
 
 // Kind is a sort of path. The machine knows only the order of kinds.
@@ -33,7 +40,8 @@ type Kind uint8
 
 // The kinds, the most preferred first.
 const (
-	TCP Kind = iota
+	RDMA Kind = iota
+	TCP
 	Relayed
 )
 
@@ -45,8 +53,12 @@ type Path struct {
 }
 
 func (p Path) String() string {
-	if p.Via == "" {
+	switch p.Kind {
+	case RDMA:
+		return "over RDMA"
+	case TCP:
 		return "directly"
+	case Relayed:
 	}
 	return "through " + p.Via
 }
@@ -97,22 +109,30 @@ func (s *live) list(paths []Path) {
 	})
 }
 
+// allows reports whether a path may carry the session.
+func (s *live) allows(p Path) bool {
+	if p.Kind == Relayed {
+		p = Path{Kind: TCP}
+	}
+	return slices.ContainsFunc(s.routes, func(r *route) bool { return r.listed && r.Path == p })
+}
+
 // held reports whether r was held when the race started.
 func (s *live) held(r *route) bool { return r.HeldUntil.After(s.raceStart) }
 
 // turn returns when r joins the race.
 func (s *live) turn(r *route) time.Time {
-	wait := time.Duration(0)
+	var behind, wait time.Duration
 	for _, other := range s.routes {
 		switch {
 		case !other.listed || other.failed:
 		case s.held(r) && !s.held(other):
 			wait = heldStart
 		case s.held(r) == s.held(other) && other.Kind < r.Kind:
-			wait = max(wait, headStart)
+			behind += headStart // a better kind has one path
 		}
 	}
-	return s.raceStart.Add(wait)
+	return s.raceStart.Add(max(behind, wait))
 }
 
 // nextDial returns when to dial r, or the zero time if there is no reason to.
@@ -140,14 +160,16 @@ func (m *Machine) dialDue() {
 
 // dialEnded schedules the next dial of an attempt's route, and returns that
 // route. It returns nil if the attempt was no longer awaited.
-func (m *Machine) dialEnded(attempt uint64) *route {
+func (m *Machine) dialEnded(attempt uint64, verdict Verdict) *route {
 	s := m.live
 	i := slices.IndexFunc(s.routes, func(r *route) bool { return r.attempt == attempt })
 	if attempt == 0 || i < 0 {
 		return nil
 	}
 	limit := maxBackoff
-	if s.linked() {
+	if s.linked() && verdict == Unusable {
+		limit = maxUnusableBackoff
+	} else if s.linked() {
 		limit = maxProbeBackoff
 	}
 	r := s.routes[i]
@@ -158,7 +180,7 @@ func (m *Machine) dialEnded(attempt uint64) *route {
 }
 
 func (m *Machine) dialFailed(e DialFailed) {
-	s, r := m.live, m.dialEnded(e.Attempt)
+	s, r := m.live, m.dialEnded(e.Attempt, e.Verdict)
 	switch {
 	case e.Verdict == WrongIncarnation:
 		m.end(restarted())
@@ -169,7 +191,7 @@ func (m *Machine) dialFailed(e DialFailed) {
 		m.giveUp(e.Reason)
 	default:
 		// A peer that answers has been reached: no other path would do better.
-		r.Failure, r.failed = e.Reason.Message, e.Verdict == 0
+		r.Failure, r.failed = e.Reason.Message, e.Verdict == 0 || e.Verdict == Unusable
 		hopeful := slices.ContainsFunc(s.routes, func(r *route) bool { return r.listed && !r.failed })
 		if limit := m.now.Add(dialBackGrace); !s.established && !s.linked() && !hopeful && limit.Before(s.expires) {
 			s.expires = limit
@@ -191,21 +213,33 @@ func (m *Machine) startRace(cause string, wasUp bool) {
 			r.dialAt = m.now.Add(min(r.backoff, maxBackoff))
 		}
 	}
-	r := s.on
-	r.Failure = cause
+	s.on.Failure = cause
+}
+
+// holdIfUnproven follows startRace when the link has failed.
+func (m *Machine) holdIfUnproven(cause string) {
+	s, r := m.live, m.live.on
 	if m.now.Sub(s.adoptedAt) >= provenAfter {
 		r.hold = 0
 		return
 	}
 	r.hold = min(max(2*r.hold, minHold), maxHold)
 	r.HeldUntil, r.HeldFor = m.now.Add(r.hold), cause
+	if r.Kind == RDMA {
+		r.dialAt = later(r.dialAt, m.now.Add(min(r.hold/rdmaHoldShare, maxBackoff)))
+	}
 }
 
 // causes says what became of each path.
 func (s *live) causes() string {
 	var causes []string
 	for _, r := range s.routes {
-		causes = append(causes, r.String()+": "+cmp.Or(r.Failure, "no answer"))
+		if s.allows(r.Path) {
+			causes = append(causes, r.String()+": "+cmp.Or(r.Failure, "no answer"))
+		}
+	}
+	if !s.allows(Path{Kind: TCP}) {
+		causes = append(causes, "the configuration allows no other path")
 	}
 	return strings.Join(causes, "; ")
 }

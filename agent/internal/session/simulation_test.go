@@ -17,6 +17,7 @@ var (
 // simulate runs the schedule of a seed, and returns the first rule that it breaks.
 func simulate(seed uint64, w *world) error {
 	w.random, w.stormy = rand.New(rand.NewPCG(seed, 0)), true
+	w.choosePolicy()
 	for id := range 3 + w.random.IntN(maxNodes-2) {
 		w.nodes = append(w.nodes, &node{id: id, relay: w.random.IntN(3) > 0})
 	}
@@ -85,9 +86,13 @@ func (w *world) want(e *end) {
 	w.step(e, Wanted{})
 }
 
+func (w *world) choosePolicy() {
+	w.policy = []policy{rdmaOff, rdmaOff, rdmaPreferred, rdmaPreferred, rdmaRequired}[w.random.IntN(5)]
+}
+
 func (w *world) disturb(e *end) {
 	from, to, other := e.node.id, e.peer.id, w.nodes[w.random.IntN(len(w.nodes))]
-	switch w.random.IntN(16) {
+	switch w.random.IntN(20) {
 	case 0, 1, 2:
 		w.want(e)
 	case 3, 4:
@@ -117,6 +122,16 @@ func (w *world) disturb(e *end) {
 	case 15:
 		w.start(e.node)
 		w.want(e.node.ends[to])
+	case 16, 17:
+		w.rdmaCut[from][to] = !w.rdmaCut[from][to]
+	case 18:
+		if c := e.link; c != nil && c.path.Kind == RDMA {
+			c.revoked = true
+			w.reset(c)
+		}
+	case 19:
+		w.choosePolicy()
+		w.eachEnd(func(e *end) { w.step(e, Rerouted{w.paths(e)}) })
 	}
 	w.eachEnd(func(e *end) {
 		if c := e.link; c != nil && !c.closed {
@@ -135,21 +150,24 @@ func (w *world) checkAgreement(a *end) {
 	works := func(relay *node) bool {
 		return w.whole(a.node, relay, b.node) && (w.opens(a.node, relay, b.node) || w.opens(b.node, relay, a.node))
 	}
-	direct := works(nil)
-	relayed := slices.ContainsFunc(w.nodes, func(n *node) bool { return n != a.node && n != b.node && works(n) })
+	rdma := w.policy.allows(RDMA) && works(nil) && w.rdmaWhole(a.node, b.node)
+	direct := w.policy.allows(TCP) && works(nil)
+	relayed := w.policy.allows(Relayed) && slices.ContainsFunc(w.nodes, func(n *node) bool { return n != a.node && n != b.node && works(n) })
 	switch c := a.link; {
 	case a.grant.Epoch != b.grant.Epoch || c != b.link || a.waiting:
 		w.fail("no agreement: %v is %v in epoch %d, and %v is %v in epoch %d", a, a.m.State(), a.grant.Epoch, b, b.m.State(), b.grant.Epoch)
 	case c == nil:
-		if direct || relayed || a.grant.Epoch != 0 {
-			w.fail("no agreement: %v is %v (direct path %t, relay %t)", a, a.m.State(), direct, relayed)
+		if rdma || direct || relayed || a.grant.Epoch != 0 {
+			w.fail("no agreement: %v is %v (RDMA %t, direct path %t, relay %t)", a, a.m.State(), rdma, direct, relayed)
 		}
-	case a.m.State() != Up || b.m.State() != Up || c.closed || !w.whole(a.node, c.relay, b.node):
+	case a.m.State() != Up || b.m.State() != Up || c.closed || !w.carries(c, a) || !w.carries(c, b):
 		w.fail("no agreement: %v is %v on a dead link", a, a.m.State())
-	case direct && c.relay != nil:
+	case direct && c.relay != nil || rdma && c.path.Kind != RDMA:
 		w.fail("not the best route: %v goes %v", a, c.path)
 	case c.relay != nil:
 		w.tally.endedRelayed++
+	case c.path.Kind == RDMA:
+		w.tally.endedOnRDMA++
 	}
 }
 
@@ -168,7 +186,8 @@ func TestSimulation(t *testing.T) {
 		}
 	}
 	t.Logf("%d schedules: %+v", *schedules, sum)
-	if rarest := min(sum.relayedStarts, sum.moves, sum.movesBack, sum.staleHellos, sum.declined, sum.endedRelayed); rarest < int(*schedules/100) {
+	if rarest := min(sum.relayedStarts, sum.moves, sum.movesBack, sum.staleHellos, sum.declined, sum.endedRelayed,
+		sum.movesToRDMA, sum.movesFromRDMA, sum.dropped, sum.endedOnRDMA); rarest < int(*schedules/100) {
 		t.Errorf("the schedules hardly exercise something: %+v", sum)
 	}
 }
@@ -210,8 +229,14 @@ func TestSimulationCatchesPlantedBugs(t *testing.T) {
 			return event
 		}},
 		"a relayed session stops probing": {"not the best route", func(e *end, event Event) Event {
-			if s := e.m.live; s != nil {
-				s.route(Path{Kind: TCP}).listed = !s.linked()
+			if s := e.m.live; s != nil && s.linked() {
+				s.route(Path{Kind: TCP}).dialAt = s.adoptedAt.Add(time.Hour)
+			}
+			return event
+		}},
+		"a change of policy is ignored": {"forbidden path", func(_ *end, event Event) Event {
+			if _, ok := event.(Rerouted); ok {
+				return Tick{}
 			}
 			return event
 		}},

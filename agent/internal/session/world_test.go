@@ -4,6 +4,7 @@ import (
 	"container/heap"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,7 @@ type world struct {
 
 	nodes        []*node
 	incarnations uint64
+	policy       policy
 	network
 	controller
 
@@ -43,7 +45,21 @@ type world struct {
 type bug func(e *end, event Event) Event
 
 // tally counts what schedules have exercised.
-type tally struct{ steps, sessions, relayedStarts, moves, movesBack, applied, staleHellos, declined, endedRelayed int }
+type tally struct {
+	steps, sessions, relayedStarts, moves, movesBack, applied, staleHellos, declined, endedRelayed int
+	movesToRDMA, movesFromRDMA, dropped, endedOnRDMA                                               int
+}
+
+// policy is links.rdma.
+type policy int
+
+const (
+	rdmaOff policy = iota
+	rdmaPreferred
+	rdmaRequired
+)
+
+func (p policy) allows(k Kind) bool { return p == rdmaPreferred || (p == rdmaRequired) == (k == RDMA) }
 
 // node is a host, which outlasts its agent's incarnations.
 type node struct {
@@ -152,13 +168,13 @@ func (w *world) start(n *node) {
 }
 
 func (w *world) paths(e *end) []Path {
-	paths := []Path{{Kind: TCP}}
+	paths := []Path{{Kind: RDMA}, {Kind: TCP}}
 	for _, n := range w.nodes {
 		if n.relay && n != e.node && n != e.peer {
 			paths = append(paths, Path{Relayed, nodeNames[n.id]})
 		}
 	}
-	return paths
+	return slices.DeleteFunc(paths, func(p Path) bool { return !w.policy.allows(p.Kind) })
 }
 
 func (w *world) step(e *end, event Event) {
@@ -240,6 +256,10 @@ func (w *world) perform(e *end, action Action) {
 		e.waiting = false
 	case Dial:
 		w.dial(e, a)
+	case Drop:
+		w.tally.dropped++
+		w.reset(e.link)
+		e.link = nil
 	case Reject:
 		w.reject(e, w.conns[a.Conn], a.Verdict)
 	case Await:

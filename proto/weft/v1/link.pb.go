@@ -201,8 +201,8 @@ type LinkHello struct {
 	Ticket uint64 `protobuf:"varint,14,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	// The session is to run over RDMA, and this connection only sets that up.
 	Rdma *RdmaOffer `protobuf:"bytes,15,opt,name=rdma,proto3" json:"rdma,omitempty"`
-	// With LINK_REFUSAL_KIND: the cause, for people.
-	Detail        string `protobuf:"bytes,16,opt,name=detail,proto3" json:"detail,omitempty"`
+	// With LINK_REFUSAL_KIND: the cause, encoded as errors are in a session.
+	Detail        []byte `protobuf:"bytes,16,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -342,11 +342,11 @@ func (x *LinkHello) GetRdma() *RdmaOffer {
 	return nil
 }
 
-func (x *LinkHello) GetDetail() string {
+func (x *LinkHello) GetDetail() []byte {
 	if x != nil {
 		return x.Detail
 	}
-	return ""
+	return nil
 }
 
 // RdmaOffer is one end's part in setting up an RDMA link.
@@ -585,7 +585,7 @@ const file_weft_v1_link_proto_rawDesc = "" +
 	"\x06target\x18\r \x01(\tR\x06target\x12\x16\n" +
 	"\x06ticket\x18\x0e \x01(\x04R\x06ticket\x12&\n" +
 	"\x04rdma\x18\x0f \x01(\v2\x12.weft.v1.RdmaOfferR\x04rdma\x12\x16\n" +
-	"\x06detail\x18\x10 \x01(\tR\x06detail\"?\n" +
+	"\x06detail\x18\x10 \x01(\fR\x06detail\"?\n" +
 	"\tRdmaOffer\x12\x12\n" +
 	"\x04rail\x18\x01 \x01(\rR\x04rail\x12\x1e\n" +
 	"\n" +
