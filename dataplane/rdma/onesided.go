@@ -1,0 +1,3 @@
+package rdma
+
+const opSlots = 384

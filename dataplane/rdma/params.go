@@ -1,0 +1,69 @@
+package rdma
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/weftfabric/weft/dataplane/fault"
+)
+
+// paramsVersion changes with the layout of params, of the rings or of a notice.
+const paramsVersion = 1
+
+// Queue pair and packet sequence numbers have 24 bits.
+const max24 = 1<<24 - 1
+
+// params is what one end of a link tells the other. It is encoded as the
+// version's byte and then these fields, big-endian.
+type params struct {
+	GID [16]byte
+	LID uint16
+	// Ethernet is set for RoCE, and clear for InfiniBand.
+	Ethernet bool
+	MTUBytes uint16
+	QPN, PSN uint32
+	// Reads is how many reads and atomics this end can serve at once.
+	Reads           uint8
+	MaxMessageBytes uint32
+	CoherentAtomics bool
+	// The shared area.
+	Addr uint64
+	Key  uint32
+}
+
+func (p params) encode() []byte {
+	b, _ := binary.Append([]byte{paramsVersion}, binary.BigEndian, p) // fails only for a type of no fixed size
+	return b
+}
+
+func parseParams(b []byte) (params, error) {
+	var p params
+	if len(b) > 0 && b[0] != paramsVersion {
+		return p, fault.New(fault.Version, "the peer's RDMA link has version %d and ours has %d; run the same release on both nodes", b[0], paramsVersion)
+	}
+	if want := 1 + binary.Size(p); len(b) != want {
+		return p, corrupt("its parameters take %d bytes, not %d", len(b), want)
+	}
+	if _, err := binary.Decode(b[1:], binary.BigEndian, &p); err != nil {
+		return p, corrupt("%v", err)
+	}
+	return p, p.check()
+}
+
+func (p params) check() error {
+	switch {
+	case p.MTUBytes < 256 || p.MTUBytes > 4096 || p.MTUBytes&(p.MTUBytes-1) != 0:
+		return corrupt("its MTU is %d", p.MTUBytes)
+	case p.QPN < 2 || p.QPN >= max24: // 0 and 1 are the kernel's, and the last means multicast
+		return corrupt("its queue pair number is %d", p.QPN)
+	case p.PSN > max24:
+		return corrupt("its sequence number is %d", p.PSN)
+	case p.Reads == 0:
+		return corrupt("it serves no reads")
+	case p.MaxMessageBytes < ringBytes:
+		return corrupt("its largest message has %d bytes, and a link needs %d", p.MaxMessageBytes, ringBytes)
+	case p.Addr > math.MaxUint64-sharedBytes:
+		return corrupt("its ring is at %#x", p.Addr)
+	}
+	return nil
+}
