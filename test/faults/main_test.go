@@ -114,7 +114,7 @@ func localDescriptors(t *testing.T, pid int) (n int) {
 	for _, path := range descriptors {
 		var protocol [32]byte
 		length, err := unix.Getxattr(path, "system.sockprotoname", protocol[:])
-		if !errors.Is(err, unix.ENOENT) && (err != nil || !bytes.HasPrefix(protocol[:length], []byte("TCP"))) {
+		if !errors.Is(err, unix.ENOENT) && (err != nil || !bytes.Contains(protocol[:length], []byte("TCP"))) {
 			n++
 		}
 	}
