@@ -14,18 +14,20 @@ GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
 build:
 	$(GO) build -o bin/weft ./cmd/weft
 
-# The end-to-end tests build the weft binary themselves. The test cache cannot
-# see that, so it is turned off.
-test:
-	$(GO) test -count=1 -timeout 10m $(PKGS)
+# The test cache cannot see a change to the weft binary, so it is turned off. The
+# end-to-end tests mostly wait, so more packages run at once than there are CPUs.
+TEST = FABRICTEST_WEFT="$(CURDIR)/bin/weft" $(GO) test -count=1 -timeout 10m -p 4
+
+test: build
+	$(TEST) $(PKGS)
 
 # Needs python3.
-test-python:
-	$(GO) test -count=1 -tags python ./examples/python/...
+test-python: build
+	$(TEST) -tags python ./examples/python/...
 
 # Needs root, for namespaces and other users' ids.
-test-lab:
-	$(GO) test -count=1 -timeout 10m -tags lab -run Lab ./test/...
+test-lab: build
+	$(TEST) -tags lab -run Lab ./test/...
 
 # Needs root, ip, nft and nsenter. SEED=0 picks a seed and prints it.
 FAULTS ?= 210
@@ -35,7 +37,8 @@ chaos:
 
 # Needs a C compiler.
 race:
-	CGO_ENABLED=1 $(GO) test -race -count=1 -timeout 15m $(PKGS)
+	CGO_ENABLED=1 $(GO) build -race -ldflags=-w -o bin/weft-race ./cmd/weft
+	CGO_ENABLED=1 FABRICTEST_WEFT="$(CURDIR)/bin/weft-race" $(GO) test -race -vet=off -count=1 -timeout 15m $(PKGS)
 
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run --allow-serial-runners $(PKGS)
