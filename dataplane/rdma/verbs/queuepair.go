@@ -26,6 +26,12 @@ func (p *PD) NewSRQ(depth int) (*SRQ, error) {
 	return &SRQ{srq}, nil
 }
 
+// Arm asks for one EventSRQLimit when fewer than limit requests are left.
+func (s *SRQ) Arm(limit int) error {
+	status, err := C.ibv_modify_srq(s.c, &C.struct_ibv_srq_attr{srq_limit: C.uint32_t(limit)}, C.IBV_SRQ_LIMIT)
+	return check("arm a shared receive queue", status, err)
+}
+
 // Close fails while a queue pair uses the queue.
 func (s *SRQ) Close() error {
 	return release("a shared receive queue", &s.c, func(c *C.struct_ibv_srq) C.int { return C.ibv_destroy_srq(c) })
