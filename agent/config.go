@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 
+	"github.com/weftfabric/weft/dataplane/rdma"
 	"github.com/weftfabric/weft/internal/local"
 	"github.com/weftfabric/weft/internal/quota"
 )
@@ -40,6 +41,9 @@ type Config struct {
 	// Plaintext lets a link go on unencrypted after its authenticated handshake,
 	// if the agent at the other end allows that too.
 	Plaintext bool
+	// RDMA overrides the choice of ports. The fabric's configuration decides
+	// whether RDMA is used at all.
+	RDMA rdma.Options
 	// BusyPoll spends a CPU on polling in place of sleeping.
 	BusyPoll bool
 	// Quotas bound what each client may hold of the agent.

@@ -21,6 +21,7 @@ type fabric struct {
 	uplink  *uplink.Uplink
 	state   *state.Folder
 	members *membership.Membership
+	rdma    *rdmaDevices
 
 	management *management.Service
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"net"
 	"runtime/debug"
 	"time"
@@ -48,12 +47,7 @@ func (f *fabric) Trace(ctx context.Context, node string) (json.RawMessage, error
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range f.Paths(node) {
-		if wait := time.Until(path.HeldUntil); wait > 0 {
-			trace.Notes = append(trace.Notes, fmt.Sprintf("the session avoids the path %s for %v more, as it failed: %s",
-				management.Path{Address: "without a relay", Via: path.Via}, wait.Round(time.Millisecond), path.HeldFor))
-		}
-	}
+	trace.Notes = append(trace.Notes, f.PathNotes(node)...)
 	return json.Marshal(trace)
 }
 

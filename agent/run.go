@@ -48,8 +48,10 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer listener.Close()
 
-	f := &fabric{state: folder}
-	f.members, err = membership.New(membership.Agent{Labels: config.Labels, Plaintext: config.Plaintext, Disk: folder})
+	f := &fabric{state: folder, rdma: &rdmaDevices{options: config.RDMA}}
+	f.rdma.options.Log = log
+	defer f.rdma.close()
+	f.members, err = membership.New(membership.Agent{Labels: config.Labels, Plaintext: config.Plaintext, CheckRDMA: f.rdma.check, Disk: folder})
 	if err != nil {
 		return err
 	}
@@ -67,7 +69,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	f.Manager = peers.New(peers.Config{
 		Credentials: credentials, State: folder, Listener: listener, Controller: f.uplink, Membership: f.members, Acceptor: f.host.Acceptor,
-		Labels: f.Labels, Plaintext: config.Plaintext, BusyPoll: config.BusyPoll, Log: log,
+		Labels: f.Labels, RDMA: f.rdma, Plaintext: config.Plaintext, BusyPoll: config.BusyPoll, Log: log,
 	})
 
 	var loops []func(context.Context) error

@@ -7,15 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"sync/atomic"
 	"testing"
 
 	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/internal/fabricconfig"
 	"github.com/weftfabric/weft/internal/fabrictest"
 )
 
+// CONFORMANCE_RDMA is the fabric's links.rdma. The RDMA lab sets it to require.
 func TestMain(m *testing.M) {
-	fabrictest.Main(m, fabrictest.Suite{Shared: &fabrictest.Options{Nodes: 3}})
+	policy := fabricconfig.RDMAPolicy(os.Getenv("CONFORMANCE_RDMA"))
+	fabrictest.Main(m, fabrictest.Suite{Shared: &fabrictest.Options{Nodes: 3, RDMA: policy}})
 }
 
 // placement is a way of placing peers. A new kind of link adds one.

@@ -31,10 +31,11 @@ type RDMAPort interface {
 
 // An RDMAOffer is a link that does not know its far end yet.
 type RDMAOffer interface {
-	// Parameters are for the far end's Connect.
-	Parameters() []byte
+	// Params are for the far end's Connect.
+	Params() []byte
+	// Connect closes the offer if it fails.
 	Connect(theirs []byte) (link.Link, error)
-	// Close is for an offer that has not become a link.
+	// Close is in place of Connect.
 	Close() error
 }
 
@@ -101,7 +102,7 @@ func (m *Manager) takeOffer(ctx context.Context, c *conn, port RDMAPort, theirs 
 	if err != nil {
 		return err
 	}
-	offer := &weftv1.RdmaOffer{Parameters: mine.Parameters()}
+	offer := &weftv1.RdmaOffer{Parameters: mine.Params()}
 	if err := c.connectRDMA(mine, theirs); err != nil {
 		return err
 	}
@@ -124,7 +125,7 @@ func (m *Manager) acceptRDMA(c *conn, hello *weftv1.LinkHello) {
 	}
 	// The dialler reports a failure from here on.
 	answer := m.hello(weftv1.LinkPurpose_LINK_PURPOSE_SESSION)
-	answer.Rdma = &weftv1.RdmaOffer{Parameters: mine.Parameters()}
+	answer.Rdma = &weftv1.RdmaOffer{Parameters: mine.Params()}
 	var theirs weftv1.RdmaOffer
 	if c.send(answer) != nil || c.receive(&theirs) != nil {
 		_ = mine.Close()
@@ -157,7 +158,6 @@ func (m *Manager) offerOn(c *conn, rail uint32) (RDMAOffer, error) {
 func (c *conn) connectRDMA(mine RDMAOffer, theirs *weftv1.RdmaOffer) error {
 	l, err := mine.Connect(theirs.GetParameters())
 	if err != nil {
-		_ = mine.Close()
 		return err
 	}
 	c.rdma = l
