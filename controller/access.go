@@ -33,35 +33,40 @@ var (
 	forEveryRole = audience{pki.RoleNode, pki.RoleController, pki.RoleAdmin, pki.RoleViewer}
 )
 
-// audiences is by full method name. A method that is not listed admits nobody.
-var audiences = map[string]audience{}
+// audiences is by full method name. Join needs no certificate; any other method
+// that is not listed admits nobody.
+var audiences = map[string]audience{
+	weftv1.ControlService_Attach_FullMethodName:      forAgents,
+	weftv1.ControlService_LookupNode_FullMethodName:  forAgents,
+	weftv1.ControlService_LookupName_FullMethodName:  forAgents,
+	weftv1.ControlService_SelectNodes_FullMethodName: forAgents,
+	weftv1.ControlService_JoinGroup_FullMethodName:   forAgents,
 
-// allow opens methods to an audience. It is for init functions.
-func allow(who audience, methods ...string) {
-	for _, method := range methods {
-		audiences[method] = who
-	}
-}
+	weftv1.ProbeService_Probe_FullMethodName: forAgents,
 
-func init() {
-	allow(forAgents,
-		weftv1.ControlService_Attach_FullMethodName,
-		weftv1.ControlService_LookupNode_FullMethodName,
-		weftv1.ControlService_LookupName_FullMethodName,
-		weftv1.ControlService_SelectNodes_FullMethodName,
-		weftv1.ControlService_JoinGroup_FullMethodName)
-	allow(forReaders,
-		weftv1.FabricService_ListNodes_FullMethodName,
-		weftv1.FabricService_ListSessions_FullMethodName,
-		weftv1.FabricService_ListSegments_FullMethodName,
-		weftv1.FabricService_ListEvents_FullMethodName,
-		weftv1.FabricService_WatchEvents_FullMethodName)
-	allow(forEveryRole,
-		healthv1.Health_Check_FullMethodName,
-		healthv1.Health_List_FullMethodName,
-		healthv1.Health_Watch_FullMethodName,
-		reflectionv1.ServerReflection_ServerReflectionInfo_FullMethodName,
-		reflectionv1alpha.ServerReflection_ServerReflectionInfo_FullMethodName)
+	weftv1.FabricService_ListNodes_FullMethodName:    forReaders,
+	weftv1.FabricService_ListSessions_FullMethodName: forReaders,
+	weftv1.FabricService_ListSegments_FullMethodName: forReaders,
+	weftv1.FabricService_ListEvents_FullMethodName:   forReaders,
+	weftv1.FabricService_WatchEvents_FullMethodName:  forReaders,
+
+	weftv1.ConfigService_GetConfig_FullMethodName:    forReaders,
+	weftv1.ConfigService_ChangeConfig_FullMethodName: forAdmins,
+	weftv1.ConfigService_EndSession_FullMethodName:   forAdmins,
+
+	weftv1.IdentityService_Renew_FullMethodName:       forAgents,
+	weftv1.IdentityService_ListTokens_FullMethodName:  forReaders,
+	weftv1.IdentityService_CreateToken_FullMethodName: forAdmins,
+	weftv1.IdentityService_RevokeToken_FullMethodName: forAdmins,
+
+	weftv1.DiagnosisService_ListPaths_FullMethodName: forReaders,
+	weftv1.DiagnosisService_Sweep_FullMethodName:     forAdmins,
+
+	healthv1.Health_Check_FullMethodName:                                   forEveryRole,
+	healthv1.Health_List_FullMethodName:                                    forEveryRole,
+	healthv1.Health_Watch_FullMethodName:                                   forEveryRole,
+	reflectionv1.ServerReflection_ServerReflectionInfo_FullMethodName:      forEveryRole,
+	reflectionv1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: forEveryRole,
 }
 
 const actionJoin = "node.join"

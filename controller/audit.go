@@ -23,8 +23,6 @@ const (
 	auditFlushEvery   = 500 * time.Millisecond
 )
 
-func init() { onEveryReplica((*replica).flushRefusals) }
-
 // audit records that the caller in ctx tried an action, which ended with err. A
 // success is stored before audit returns. Anything else is damped, and audit
 // does not block.
@@ -88,20 +86,13 @@ func (a *attachment) adoptAudit(event *weftv1.Event) error {
 	return nil
 }
 
-func (r *replica) flushRefusals(term *store.Term) {
-	ticker := time.NewTicker(auditFlushEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-term.Done():
-			return
-		case now := <-ticker.C:
-			due := slices.Concat(r.guard.strangers.take(now, strangersAllowance), r.guard.known.take(now, knownAllowance))
-			for part := range slices.Chunk(due, store.MaxChanges) {
-				r.storeAudits(term, part...)
-			}
-		}
+func (r *replica) flushRefusals(term *store.Term) error {
+	now := time.Now()
+	due := slices.Concat(r.guard.strangers.take(now, strangersAllowance), r.guard.known.take(now, knownAllowance))
+	for part := range slices.Chunk(due, store.MaxChanges) {
+		r.storeAudits(term, part...)
 	}
+	return nil
 }
 
 // storeAudits also logs the events, so that those which etcd fails to take are not lost.

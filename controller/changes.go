@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -29,14 +28,6 @@ var (
 type configService struct {
 	weftv1.UnimplementedConfigServiceServer
 	*replica
-}
-
-func init() {
-	addService(func(s grpc.ServiceRegistrar, r *replica) {
-		weftv1.RegisterConfigServiceServer(s, configService{replica: r})
-	})
-	allow(forReaders, weftv1.ConfigService_GetConfig_FullMethodName)
-	allow(forAdmins, weftv1.ConfigService_ChangeConfig_FullMethodName, weftv1.ConfigService_EndSession_FullMethodName)
 }
 
 func (s configService) GetConfig(ctx context.Context, request *weftv1.GetConfigRequest) (*weftv1.GetConfigResponse, error) {
@@ -208,27 +199,4 @@ func changeStatus(err error) error {
 		code = codes.NotFound
 	}
 	return status.Error(code, err.Error())
-}
-
-func (s configService) EndSession(ctx context.Context, request *weftv1.EndSessionRequest) (*weftv1.EndSessionResponse, error) {
-	who, err := caller(ctx)
-	if err != nil {
-		return nil, err
-	}
-	a, b := request.GetNodeA(), request.GetNodeB()
-	response := &weftv1.EndSessionResponse{}
-	err = changeStatus(s.store.Update(ctx, func(tx *store.Txn) error {
-		session := tx.Session(a, b)
-		if !session.Live() {
-			return status.Errorf(codes.NotFound, "nodes %s and %s have no live session: see `weft session list`", a, b)
-		}
-		endSession(tx, session, a, "ended by "+who.String())
-		response.Session = sessionMessage(tx.View(), tx.Session(a, b))
-		return nil
-	}))
-	s.audit(ctx, "session.end", a+" "+b, err)
-	if err != nil {
-		return nil, err
-	}
-	return response, nil
 }

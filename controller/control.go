@@ -44,27 +44,6 @@ type attachment struct {
 	listed listing
 }
 
-func (s controlService) LookupNode(_ context.Context, request *weftv1.LookupNodeRequest) (*weftv1.LookupNodeResponse, error) {
-	response := &weftv1.LookupNodeResponse{}
-	s.store.Read(func(v *store.View) {
-		if node, ok := v.Node(request.GetName()); ok {
-			response.Node = nodeMessage(v, node)
-		}
-	})
-	if response.GetNode() == nil {
-		return nil, status.Error(codes.NotFound, unknownNodeText)
-	}
-	return response, nil
-}
-
-func (s controlService) LookupName(_ context.Context, request *weftv1.LookupNameRequest) (*weftv1.LookupNameResponse, error) {
-	response := &weftv1.LookupNameResponse{}
-	s.store.Read(func(v *store.View) {
-		response.Nodes = v.Holders(store.Name(request.GetKind(), request.GetNamespace(), request.GetName()))
-	})
-	return response, nil
-}
-
 func (s controlService) Attach(stream weftv1.ControlService_AttachServer) error {
 	id, err := caller(stream.Context())
 	if err != nil {

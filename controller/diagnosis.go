@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/controller/internal/store"
@@ -21,14 +20,6 @@ const (
 
 // sweeps counts, under latestSweep, the sweeps that operators have asked for.
 var sweeps = store.JSONTable[uint64]("sweeps")
-
-func init() {
-	allow(forReaders, weftv1.DiagnosisService_ListPaths_FullMethodName)
-	allow(forAdmins, weftv1.DiagnosisService_Sweep_FullMethodName)
-	addService(func(server grpc.ServiceRegistrar, r *replica) {
-		weftv1.RegisterDiagnosisServiceServer(server, diagnosisService{replica: r})
-	})
-}
 
 // diagnosisService serves operators with what the agents' probes have found.
 type diagnosisService struct {

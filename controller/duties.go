@@ -2,46 +2,46 @@ package controller
 
 import (
 	"sync"
+	"time"
 
 	"github.com/weftfabric/weft/controller/internal/store"
 )
 
-// duty is background work. It is started at each term, and returns once the term
-// has ended, or sooner.
-type duty func(r *replica, term *store.Term)
-
-// These are written only by init functions.
-var (
-	preparations  []func(*replica)
-	replicaDuties []duty
-	electedDuties []duty
-)
-
-// onStart has prepare called once a replica has its store, before its first term.
-func onStart(prepare func(*replica)) { preparations = append(preparations, prepare) }
-
-// onEveryReplica registers a duty that every replica does.
-func onEveryReplica(d duty) { replicaDuties = append(replicaDuties, d) }
-
-// onElectedReplica registers a duty that only the elected replica does. One that
-// was stopped learns late that it has been replaced, so the duty's transactions
-// must still depend on what they read.
-func onElectedReplica(d duty) { electedDuties = append(electedDuties, d) }
-
-// doDuties returns when the term and all of its duties have ended.
+// doDuties does a term's background work, and returns when the term and all of
+// that have ended.
 func (r *replica) doDuties(term *store.Term) {
 	var running sync.WaitGroup
-	start := func(duties []duty) {
-		for _, d := range duties {
-			running.Go(func() { d(r, term) })
-		}
+	every := func(interval time.Duration, what string, do func(*store.Term) error) {
+		running.Go(func() { r.repeat(term, interval, what, do) })
 	}
 	running.Go(func() { r.tend(term) })
-	start(replicaDuties)
+	running.Go(func() { r.configure(term) })
+	every(auditFlushEvery, "store refusals", r.flushRefusals)
+
+	// A replica that was stopped learns late that another has been elected, so
+	// these duties' transactions must still depend on what they read.
 	if r.store.Campaign(term) == nil {
 		r.config.Log.Debug("elected", "replica", term.Replica)
-		start(electedDuties)
+		every(trimEvery, "trim the event history", r.trimHistory)
+		every(tokenSweepEvery, "delete expired tokens", r.sweepTokens)
+		every(forgetEvery, "delete the findings of removed nodes", r.forgetFindings)
 	}
 	<-term.Done()
 	running.Wait()
+}
+
+// repeat does a duty at intervals until the term ends.
+func (r *replica) repeat(term *store.Term, interval time.Duration, what string, do func(*store.Term) error) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-term.Done():
+			return
+		case <-ticker.C:
+		}
+		if err := do(term); err != nil && term.Err() == nil {
+			r.config.Log.Warn("a duty failed; trying again later", "duty", what, "error", err)
+		}
+	}
 }

@@ -2,14 +2,11 @@ package controller
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/x509"
-	"fmt"
 	"slices"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -17,17 +14,6 @@ import (
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
-
-const minCertificateLifetime = 3 * time.Second
-
-func init() {
-	addService(func(s grpc.ServiceRegistrar, r *replica) {
-		weftv1.RegisterIdentityServiceServer(s, identityService{replica: r})
-	})
-	allow(forAgents, weftv1.IdentityService_Renew_FullMethodName)
-	allow(forReaders, weftv1.IdentityService_ListTokens_FullMethodName)
-	allow(forAdmins, weftv1.IdentityService_CreateToken_FullMethodName, weftv1.IdentityService_RevokeToken_FullMethodName)
-}
 
 // A joinVerifier checks one kind of join credential. Its errors are gRPC statuses,
 // which a stranger reads.
@@ -175,43 +161,6 @@ func whyVoid(v *store.View, name string, cert *x509.Certificate) string {
 		return "another agent has joined as node " + name + " since this certificate was issued: stop this one, or give it another name"
 	}
 	return ""
-}
-
-// authority reads the CA at each use, so a replaced one needs no restart.
-func (r *replica) authority() (*pki.Authority, error) {
-	if r.config.AuthorityDir == "" {
-		return nil, status.Error(codes.FailedPrecondition, "this controller has no CA key, so it cannot certify nodes: start every replica with --ca")
-	}
-	authority, err := r.config.loadAuthority()
-	if err != nil {
-		r.config.Log.Error("cannot certify nodes", "error", err)
-		return nil, status.Error(codes.Unavailable, "the controller cannot use its CA: see its log")
-	}
-	return authority, nil
-}
-
-func (c Config) loadAuthority() (*pki.Authority, error) {
-	authority, err := pki.LoadAuthority(c.AuthorityDir, c.Credentials.Identity().Fabric)
-	if err != nil {
-		return nil, err
-	}
-	return authority, authority.TrustedBy(c.Credentials)
-}
-
-func (c Config) certificateLifetime() time.Duration {
-	return cmp.Or(c.CertificateLifetime, DefaultCertificateLifetime)
-}
-
-// checkAuthority finds at the start what would otherwise fail the first join.
-func (c Config) checkAuthority() error {
-	if c.certificateLifetime() < minCertificateLifetime {
-		return fmt.Errorf("certificates would last %v, too short to renew: allow at least %v", c.CertificateLifetime, minCertificateLifetime)
-	}
-	if c.AuthorityDir == "" {
-		return nil
-	}
-	_, err := c.loadAuthority()
-	return err
 }
 
 // commit is Update with a gRPC status for an error.

@@ -33,8 +33,6 @@ type phaseTally struct {
 	Tally  tally              `json:"tally"`
 }
 
-func init() { onEveryReplica((*replica).configure) }
-
 func replicaKey(term *store.Term) string { return strconv.FormatInt(term.Replica, 10) }
 
 // configure plays this replica's part in every change until the term ends.

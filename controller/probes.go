@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/weftfabric/weft/controller/internal/store"
@@ -17,14 +16,6 @@ const forgetEvery = time.Minute
 
 // findings holds, by node, its agent's latest report that had news.
 var findings = store.ProtoTable[weftv1.ProbeRequest]("findings")
-
-func init() {
-	allow(forAgents, weftv1.ProbeService_Probe_FullMethodName)
-	addService(func(server grpc.ServiceRegistrar, r *replica) {
-		weftv1.RegisterProbeServiceServer(server, probeService{replica: r})
-	})
-	onElectedReplica((*replica).forgetFindings)
-}
 
 // probeService serves agents. An agent's stream need not be on the replica that
 // it is attached to.
@@ -130,25 +121,13 @@ func pathKey(path *weftv1.PathStatus) string {
 	return path.GetTo() + " " + path.GetVia() + " " + path.GetAddress()
 }
 
-func (r *replica) forgetFindings(term *store.Term) {
-	for {
-		select {
-		case <-term.Done():
-			return
-		case <-time.After(forgetEvery):
-		}
-		err := r.store.Update(term, func(tx *store.Txn) error {
-			removed := 0
-			for name := range findings.All(tx.View()) {
-				if _, member := tx.View().Node(name); !member && removed < store.MaxChanges {
-					findings.Remove(tx, name)
-					removed++
-				}
-			}
-			return nil
+// forgetFindings deletes those of removed nodes, a transaction's worth each time.
+func (r *replica) forgetFindings(term *store.Term) error {
+	return r.store.Update(term, func(tx *store.Txn) error {
+		findings.RemoveSome(tx, func(name string, _ *weftv1.ProbeRequest) bool {
+			_, member := tx.View().Node(name)
+			return !member
 		})
-		if err != nil && term.Err() == nil {
-			r.config.Log.Warn("cannot delete the findings of removed nodes; trying again later", "error", err)
-		}
-	}
+		return nil
+	})
 }

@@ -68,9 +68,6 @@ func Run(ctx context.Context, config Config) error {
 
 	r := &replica{config: config, streams: &streams{byID: map[uint64]*outbox{}}, joiners: &joiners{byTicket: map[ticket]*joiner{}}}
 	r.store = store.New(client, config.Credentials.Identity().Fabric, observer{r.streams, r.joiners}, config.Log)
-	for _, prepare := range preparations {
-		prepare(r)
-	}
 	return r.serve(ctx, listener, metricsListener)
 }
 

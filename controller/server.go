@@ -21,14 +21,6 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-var services []func(grpc.ServiceRegistrar, *replica)
-
-// addService makes every replica serve one more service. It is for init
-// functions. Each of the service's methods needs a call of [allow].
-func addService(register func(grpc.ServiceRegistrar, *replica)) {
-	services = append(services, register)
-}
-
 func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc.Server {
 	log := logging.LoggerFunc(func(ctx context.Context, level logging.Level, message string, fields ...any) {
 		r.config.Log.Log(ctx, slog.Level(level), message, fields...)
@@ -65,11 +57,13 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 			validation.StreamServerInterceptor(protovalidate.GlobalValidator),
 		),
 	)
+	// Each method also needs a line in audiences.
 	weftv1.RegisterControlServiceServer(server, controlService{replica: r})
 	weftv1.RegisterFabricServiceServer(server, fabricService{store: r.store})
-	for _, register := range services {
-		register(server, r)
-	}
+	weftv1.RegisterProbeServiceServer(server, probeService{replica: r})
+	weftv1.RegisterConfigServiceServer(server, configService{replica: r})
+	weftv1.RegisterIdentityServiceServer(server, identityService{replica: r})
+	weftv1.RegisterDiagnosisServiceServer(server, diagnosisService{replica: r})
 	healthv1.RegisterHealthServer(server, health)
 	reflection.Register(server)
 	metrics.calls.InitializeMetrics(server)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/weftfabric/weft/controller/internal/store"
@@ -93,7 +95,8 @@ func merge(session store.Session, reporter store.Node, report *weftv1.SessionRep
 		own.Up = true
 		// The two ends know different addresses. Keeping one's saves a write each
 		// time both send their state.
-		route := store.Route{Kind: report.GetRoute().GetKind(), Via: report.GetRoute().GetVia(), Address: report.GetRoute().GetAddress()}
+		r := report.GetRoute()
+		route := store.Route{Kind: r.GetKind(), Via: r.GetVia(), Address: r.GetAddress(), Reason: r.GetReason()}
 		if route.Kind != session.Route.Kind || route.Via != session.Route.Via || own == &session.Sides[0] {
 			session.Route = route
 		}
@@ -184,7 +187,7 @@ func sessionMessage(v *store.View, session store.Session) *weftv1.Session {
 	}
 	var route *weftv1.Route
 	if r := session.Route; session.Live() && r != (store.Route{}) {
-		route = &weftv1.Route{Kind: r.Kind, Via: r.Via, Address: r.Address}
+		route = &weftv1.Route{Kind: r.Kind, Via: r.Via, Address: r.Address, Reason: r.Reason}
 	}
 	return &weftv1.Session{
 		Route:        route,
@@ -197,4 +200,27 @@ func sessionMessage(v *store.View, session store.Session) *weftv1.Session {
 		Since:        timestamppb.New(session.Since),
 		Reason:       session.Reason,
 	}
+}
+
+func (s configService) EndSession(ctx context.Context, request *weftv1.EndSessionRequest) (*weftv1.EndSessionResponse, error) {
+	who, err := caller(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a, b := request.GetNodeA(), request.GetNodeB()
+	response := &weftv1.EndSessionResponse{}
+	err = changeStatus(s.store.Update(ctx, func(tx *store.Txn) error {
+		session := tx.Session(a, b)
+		if !session.Live() {
+			return status.Errorf(codes.NotFound, "nodes %s and %s have no live session: see `weft session list`", a, b)
+		}
+		endSession(tx, session, a, "ended by "+who.String())
+		response.Session = sessionMessage(tx.View(), tx.Session(a, b))
+		return nil
+	}))
+	s.audit(ctx, "session.end", a+" "+b, err)
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
 }

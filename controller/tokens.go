@@ -27,8 +27,6 @@ var tokens = store.JSONTable[joinToken]("tokens")
 // A caller that lacks the secret learns nothing of which tokens there are.
 var errBadToken = status.Error(codes.Unauthenticated, "the token is unknown, revoked or long expired: make another with `weft token create`")
 
-func init() { onElectedReplica((*replica).sweepTokens) }
-
 // joinToken is what is kept of a token. Its secret is long and random, so a plain
 // hash hides it.
 type joinToken struct {
@@ -149,25 +147,9 @@ func (tokenVerifier) verify(_ context.Context, r *replica, credential, node stri
 }
 
 // sweepTokens deletes expired tokens, a transaction's worth each time.
-func (r *replica) sweepTokens(term *store.Term) {
-	for {
-		select {
-		case <-term.Done():
-			return
-		case <-time.After(tokenSweepEvery):
-		}
-		err := r.store.Update(term, func(tx *store.Txn) error {
-			room := store.MaxChanges / 2
-			for id, token := range tokens.All(tx.View()) {
-				if token.expired() && room > 0 {
-					tokens.Remove(tx, id)
-					room--
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			r.config.Log.Debug("expired tokens stay for now", "error", err)
-		}
-	}
+func (r *replica) sweepTokens(term *store.Term) error {
+	return r.store.Update(term, func(tx *store.Txn) error {
+		tokens.RemoveSome(tx, func(_ string, token joinToken) bool { return token.expired() })
+		return nil
+	})
 }

@@ -184,11 +184,6 @@ func TestAChangeThatFailsLeavesTheRestOfItsCrowd(t *testing.T) {
 func TestATableGivesNoticeOfItsOwnChanges(t *testing.T) {
 	t.Parallel()
 	ctx, s, term := start(t, func(*clientv3.Client) {})
-	var seen []string
-	counters.Observe(s, func(v *View, key string) {
-		n, ok := counters.Get(v, key)
-		seen = append(seen, fmt.Sprintln(key, n, ok))
-	})
 	var changed <-chan struct{}
 	closed := func(step func()) bool {
 		s.Read(func(v *View) { changed = counters.Changed(v) })
@@ -209,8 +204,8 @@ func TestATableGivesNoticeOfItsOwnChanges(t *testing.T) {
 		closed(write(func(tx *Txn) { counters.Remove(tx, "a/b") })),
 		closed(func() { term.end(nil); nextTerm(ctx, t, s, term) }),
 	}
-	if fmt.Sprint(got) != "[false true true true]" || strings.Join(seen, "") != "a/b 7 true\na/b 0 false\n" {
-		t.Errorf("the channel was closed: %v; the observer saw %q", got, seen)
+	if fmt.Sprint(got) != "[false true true true]" {
+		t.Errorf("the channel was closed: %v", got)
 	}
 	eventually(ctx, t, "the term's value goes with it", func() (gone bool) {
 		s.Read(func(v *View) { gone = texts.Len(v) == 0 })

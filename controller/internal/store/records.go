@@ -64,6 +64,7 @@ type Route struct {
 	Kind    weftv1.RouteKind `json:"kind"`
 	Via     string           `json:"via,omitempty"`
 	Address string           `json:"address,omitempty"`
+	Reason  string           `json:"reason,omitempty"`
 }
 
 // Side is one node's part in a session.

@@ -67,8 +67,6 @@ type Store struct {
 	view    *View
 	changed chan struct{} // closed and replaced when view or term changes
 	term    *Term
-	// tableObservers are by the name of a Table.
-	tableObservers map[string][]func(*View, string)
 }
 
 // New returns a Store whose view is empty until Run has begun a term.
@@ -82,8 +80,6 @@ func New(client *clientv3.Client, fabric string, observer Observer, log *slog.Lo
 		large:    make(chan *update, maxQueued),
 		view:     newView(),
 		changed:  make(chan struct{}),
-
-		tableObservers: map[string][]func(*View, string){},
 	}
 }
 
@@ -243,8 +239,9 @@ func (s *Store) apply(events []*clientv3.Event) {
 			s.put(s.view, event.Kv, s.observer)
 		}
 		s.view.revision = event.Kv.ModRevision
-		table, rest, _ := strings.Cut(key, "/")
-		s.tableChanged(table, rest)
+		if table, _, _ := strings.Cut(key, "/"); s.view.tables[table] != nil {
+			s.view.tables[table].announce()
+		}
 	}
 }
 

@@ -98,14 +98,15 @@ func (t *Table[V]) Remove(tx *Txn, key string) {
 	}
 }
 
-// Observe has observe called after each put or removal that the watch brings,
-// whichever replica made it; Get gives the new value. As with an [Observer], it
-// must not block or call the Store, and it hears nothing of what a term reads at
-// its start.
-func (t *Table[V]) Observe(s *Store, observe func(v *View, key string)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.tableObservers[t.name] = append(s.tableObservers[t.name], observe)
+// RemoveSome deletes up to [MaxChanges] values that are stale.
+func (t *Table[V]) RemoveSome(tx *Txn, stale func(key string, value V) bool) {
+	room := MaxChanges
+	for key, value := range t.All(tx.view) {
+		if room > 0 && stale(key, value) {
+			t.Remove(tx, key)
+			room--
+		}
+	}
 }
 
 func (t *Table[V]) rows(v *View) *rowsOf[V] {
@@ -139,14 +140,4 @@ func (r *rowsOf[V]) remove(key string) { delete(r.values, key) }
 func (r *rowsOf[V]) announce() {
 	close(r.changed)
 	r.changed = make(chan struct{})
-}
-
-// tableChanged gives notice of a change to a key, if a Table holds it.
-func (s *Store) tableChanged(name, key string) {
-	if rows := s.view.tables[name]; rows != nil {
-		rows.announce()
-		for _, observe := range s.tableObservers[name] {
-			observe(s.view, key)
-		}
-	}
 }
