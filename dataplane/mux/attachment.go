@@ -39,12 +39,21 @@ type attachment struct {
 
 func (a *attachment) up() bool { return a.read == greetingBytes }
 
+// myCount and theirCount return what the greetings said had been received.
+func (a *attachment) myCount() uint64    { return greetedCount(a.mine[:]) }
+func (a *attachment) theirCount() uint64 { return greetedCount(a.theirs[:]) }
+
+func (a *attachment) hear() { a.heardAfter = time.Since(a.attachedAt) }
+
 func (a *attachment) silence() time.Duration { return time.Since(a.attachedAt) - a.heardAfter }
 
 func (m *Mux) attach(l link.Link) {
 	m.detach()
 	m.attached = &attachment{link: l, attachedAt: time.Now()}
 	putGreeting(m.attached.mine[:], m.in.received)
+	if l, ok := l.(link.OneSided); ok {
+		m.device = newDevice(m, l)
+	}
 	m.ticker.Reset(heartbeatInterval)
 }
 
@@ -53,6 +62,18 @@ func (m *Mux) detach() {
 		_ = m.attached.link.Close() // whatever it loses is sent again
 		m.attached = nil
 	}
+	if d := m.device; d != nil {
+		m.device = nil
+		d.close()
+	}
+}
+
+// broken is lose for a link that may still be read. A peer that said goodbye and
+// closed fails writes before it fails reads.
+func (m *Mux) broken(err error) {
+	for i := 0; i < lastReads && m.err == nil && m.receive(); i++ {
+	}
+	m.lose(err)
 }
 
 // lose drops the link, and reports that unless the session is over.
@@ -126,10 +147,7 @@ func (m *Mux) send() bool {
 	}
 	a.holding = !flushed
 	if err != nil {
-		// A peer that said goodbye and closed fails writes before it fails reads.
-		for i := 0; i < lastReads && m.err == nil && m.receive(); i++ {
-		}
-		m.lose(err)
+		m.broken(err)
 		return true
 	}
 	return n > 0
@@ -152,7 +170,7 @@ func (m *Mux) receive() bool {
 		}
 	}
 	if n > 0 {
-		a.heardAfter = time.Since(a.attachedAt)
+		a.hear()
 	}
 	if err != nil {
 		m.lose(err)
@@ -181,6 +199,9 @@ func (m *Mux) tick() {
 			m.lose(fmt.Errorf("the peer has been silent for %v", a.silence().Round(time.Millisecond)))
 			return
 		}
+	}
+	if m.device != nil {
+		m.device.sweep()
 	}
 	if a.up() && m.out.unsent() == 0 {
 		m.acknowledge(0)

@@ -3,6 +3,7 @@ package mux
 import (
 	"encoding/binary"
 
+	"github.com/weftfabric/weft/dataplane/link"
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/dataplane/ring"
 	"github.com/weftfabric/weft/dataplane/shm"
@@ -46,6 +47,11 @@ import (
 //	done         u64 an atomic's result; answers the oldest operation
 //	failed       a fault.Error; the same
 //	signalled    u64 number of the exporter's signals
+//
+//	key          u64 received, as in the sender's greeting on the link that the
+//	             key is for, u64 address, u64 size, u32 key, u32 link.Access
+//	withdrawn    nothing; the importer must stop using the key
+//	returned     nothing; answers withdrawn, even if the stream has ended
 const (
 	magic   = "WMUX"
 	version = 1
@@ -55,6 +61,7 @@ const (
 	geometryBytes     = 4 * int(port.Lanes)
 	recordHeaderBytes = 12
 	opBytes           = 32
+	keyBytes          = 32
 
 	// maxPayloadBytes bounds every frame but data. It fits a ring's longest record.
 	maxPayloadBytes = 128 << 10
@@ -82,6 +89,9 @@ const (
 	frameDone
 	frameFailed
 	frameSignalled
+	frameKey
+	frameWithdrawn
+	frameReturned
 	frameKinds
 )
 
@@ -100,8 +110,10 @@ func putGreeting(b []byte, received uint64) {
 }
 
 func parseGreeting(b []byte) (theirVersion uint32, received uint64, ok bool) {
-	return le.Uint32(b[4:]), le.Uint64(b[8:]), string(b[:len(magic)]) == magic
+	return le.Uint32(b[4:]), greetedCount(b), string(b[:len(magic)]) == magic
 }
+
+func greetedCount(greeting []byte) uint64 { return le.Uint64(greeting[8:]) }
 
 type header struct {
 	kind   frameKind
@@ -195,6 +207,34 @@ func parseCredit(b []byte) (cells int, generation uint32, ok bool) {
 		return 0, 0, false
 	}
 	return int(le.Uint32(b)), le.Uint32(b[4:]), true
+}
+
+// A key opens a whole segment to the importer's device, on one link.
+type key struct {
+	greeted uint64
+	remote  link.Remote
+	size    uint64
+	access  link.Access
+}
+
+func (k *key) put(b []byte) {
+	le.PutUint64(b, k.greeted)
+	le.PutUint64(b[8:], k.remote.Addr)
+	le.PutUint64(b[16:], k.size)
+	le.PutUint32(b[24:], k.remote.Key)
+	le.PutUint32(b[28:], uint32(k.access))
+}
+
+func parseKey(b []byte) (key, bool) {
+	const rights = link.RemoteRead | link.RemoteWrite | link.RemoteAtomic
+	if len(b) != keyBytes || le.Uint32(b[28:])&^uint32(rights) != 0 {
+		return key{}, false
+	}
+	k := key{
+		greeted: le.Uint64(b), remote: link.Remote{Addr: le.Uint64(b[8:]), Key: le.Uint32(b[24:])},
+		size: le.Uint64(b[16:]), access: link.Access(b[28]),
+	}
+	return k, k.access&link.RemoteRead != 0 && k.size <= uint64(shm.MaxBytes) && k.remote.Addr+k.size >= k.size
 }
 
 type opKind uint8

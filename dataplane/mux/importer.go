@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/weftfabric/weft/dataplane/fault"
+	"github.com/weftfabric/weft/dataplane/link"
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/dataplane/ring"
 	"github.com/weftfabric/weft/dataplane/shm"
@@ -20,17 +21,19 @@ const (
 // their completions in the same order.
 type importer struct {
 	strand
+	direct
 	port *port.Port
 	rx   *port.Rx
 	tx   *port.Tx
 
 	// flight holds the operations that have left the ring and whose completions
 	// are not yet published. The first answered of them have their results.
-	flight      fifo[flying]
-	answered    int
-	flightBytes int
-	drained     bool // the last look found no operation
-	stuck       bool // the last completion did not fit the ring
+	// Those after the first issued were cut off, and have yet to go again.
+	flight           fifo[flying]
+	answered, issued int
+	flightBytes      int
+	drained          bool // the last look found no operation
+	stuck            bool // the last completion did not fit the ring
 
 	signals uint64       // the exporter's, not yet published
 	closing *fault.Error // the target's reason, kept until completions are out
@@ -39,13 +42,13 @@ type importer struct {
 
 // flying is an operation in flight.
 type flying struct {
-	kind   opKind
-	length int
+	operation
 	// data is what a shared put sends or a get fills: part of region, which is
 	// retained, or else a spare buffer.
 	data   []byte
 	region *shm.Region
-	moved  int // bytes queued or received
+	moved  int  // bytes queued or received
+	cutOff bool // a device may have done some of it
 
 	result uint64
 	err    *fault.Error
@@ -76,8 +79,9 @@ func (i *importer) Poll() bool {
 	// Read first: all that was posted before the port ended is then in sight.
 	reason := i.port.Err()
 	worked := i.complete(reason != nil)
+	worked = i.returnKey() || worked
 	if i.closing != nil {
-		if !i.stuck {
+		if !i.stuck && i.posted == 0 {
 			i.end(i.closing)
 		}
 		return worked
@@ -106,7 +110,7 @@ func (i *importer) Arm() {
 
 // sending returns the put that has data still to queue, if there is one.
 func (i *importer) sending() *flying {
-	if n := i.flight.len(); n > i.answered {
+	if n := i.issued; n > i.answered && i.posted == 0 {
 		if f := i.flight.at(n - 1); f.kind == opPut && f.err == nil && f.moved < f.length {
 			return f
 		}
@@ -126,26 +130,40 @@ func (i *importer) sendData() bool {
 
 // issue takes one operation from the ring, if it may go now.
 func (i *importer) issue() bool {
+	if i.issued < i.flight.len() {
+		return i.reissue()
+	}
 	kind, tag, body := i.rx.Peek()
 	if i.drained = kind == ring.None; i.drained {
 		return false
 	}
 	op, ok := wire.ParseOp(kind, tag, body)
 	if !ok {
-		i.port.Corrupt("a record is no operation")
-		i.close(i.port.Err())
+		if i.posted == 0 { // the device has let go of the buffers
+			i.port.Corrupt("a record is no operation")
+			i.close(i.port.Err())
+		}
 		return false
 	}
 	length := int(op.Length)
-	if i.sending() != nil || i.flight.len() == maxFlightOps || i.flightBytes+length > maxFlightBytes || !i.admit(opBytes) {
+	if i.sending() != nil || i.flight.len() == maxFlightOps || i.flightBytes+length > maxFlightBytes {
+		return false
+	}
+	var work link.Op
+	var local *buffer
+	if i.keyFor != nil {
+		work, local = i.translate(&op)
+	}
+	if !i.mayStart(work.Verb) {
 		return false
 	}
 	f := i.prepare(&op)
-	if f.err == nil {
-		// Going first, an ack saves the target a copy of what earlier gets lent.
-		i.m.acknowledge(piggybackAckBytes)
-		o := operation{kind: f.kind, length: length, offset: op.Offset, atomic: op.Atomic}
-		o.put(i.m.emit(header{kind: frameOp, stream: i.id, length: opBytes}))
+	switch {
+	case f.err != nil:
+	case work.Verb != 0:
+		i.post(work, local)
+	default:
+		i.emitOp(&f)
 		if len(op.Data) > 0 {
 			i.m.emitBytes(frameData, i.id, op.Data)
 			f.moved = length
@@ -153,15 +171,22 @@ func (i *importer) issue() bool {
 	}
 	i.rx.Advance()
 	i.flight.push(f)
+	i.issued++
 	i.flightBytes += length
 	i.passRefused()
 	return true
 }
 
+func (i *importer) emitOp(f *flying) {
+	// Going first, an ack saves the target a copy of what earlier gets lent.
+	i.m.acknowledge(piggybackAckBytes)
+	f.put(i.m.emit(header{kind: frameOp, stream: i.id, length: opBytes}))
+}
+
 // prepare finds an operation's memory, and refuses what no target could allow.
 // The segment's size and rights are the target's to check: they can change.
 func (i *importer) prepare(op *wire.Op) flying {
-	f := flying{length: int(op.Length)}
+	f := flying{operation: operation{length: int(op.Length), offset: op.Offset, atomic: op.Atomic}}
 	switch op.Kind {
 	case wire.Put, wire.PutShared:
 		f.kind = opPut
@@ -202,14 +227,14 @@ func (i *importer) takeSpare() []byte {
 // passRefused counts as answered the operations that were never sent, once all
 // before them are.
 func (i *importer) passRefused() {
-	for i.answered < i.flight.len() && i.flight.at(i.answered).err != nil {
+	for i.answered < i.issued && i.flight.at(i.answered).err != nil {
 		i.answered++
 	}
 }
 
 // oldest returns the operation that the target answers next, if there is one.
 func (i *importer) oldest() *flying {
-	if i.closing != nil || i.answered == i.flight.len() {
+	if i.closing != nil || i.answered == i.issued || i.posted > 0 {
 		return nil
 	}
 	return i.flight.at(i.answered)
@@ -223,10 +248,20 @@ func (i *importer) handle(h header, payload []byte) bool {
 	case h.kind == frameSignalled && isWord:
 		i.signals += word
 		return true
+	case h.kind == frameKey:
+		return i.takeKey(payload)
+	case h.kind == frameWithdrawn && len(payload) == 0:
+		if i.owesKey { // the last one ran out of time; each has its answer
+			i.m.emitBytes(frameReturned, i.id, nil)
+		}
+		i.keyFor, i.owesKey = nil, true
+		return true
 	case h.kind == frameDone && isWord && f != nil && f.moved == f.length:
 		f.result = word
 	case h.kind == frameFailed && f != nil:
-		f.err = i.m.parseFault(payload)
+		if f.err = i.m.parseFault(payload); f.cutOff && f.kind == opPut {
+			f.err = f.err.Maybe()
+		}
 	default:
 		return false
 	}
@@ -291,4 +326,5 @@ func (i *importer) retire() {
 	}
 	i.flightBytes -= f.length
 	i.flight.pop()
+	i.issued--
 }

@@ -134,9 +134,15 @@ func (m *Mux) dispatch(h header, payload []byte) bool {
 		return true
 	case frameOpenChannel, frameOpenImport:
 		return m.takeOpen(h, payload)
+	case frameReturned:
+		m.keyReturned(h.stream)
+		return len(payload) == 0 && !h.stream.openedHere() && m.existed(h.stream)
 	default:
 		s := m.streams[h.stream]
 		if s == nil {
+			if h.kind == frameWithdrawn {
+				m.emitBytes(frameReturned, h.stream, nil)
+			}
 			return m.existed(h.stream) // the frame crossed this end's close
 		}
 		if h.kind == frameClose {

@@ -7,6 +7,10 @@
 // (attachment.go). Streams share it: channels (channel.go), and the two ends of
 // imports (importer.go, served.go).
 //
+// A link may also do operations in hardware (device.go). The target of an import
+// then registers its memory (pin.go) and sends a key (grant.go), with which the
+// importer goes round the byte stream (hardware.go).
+//
 // One goroutine, the pump, owns all of a session's state and waits for nobody
 // (pump.go). Other goroutines send it commands.
 package mux
@@ -25,7 +29,7 @@ import (
 
 // Config describes a session.
 //
-// LinkUp, LinkDown and the functions given to Served.OnSignal run one at a time,
+// Its functions and those given to Served.OnSignal run one at a time,
 // in order, and not on the pump, so they may call any method. They should be brief.
 type Config struct {
 	// Peer is the node at the far end, which errors name.
@@ -39,6 +43,9 @@ type Config struct {
 	// LinkDown, if set, is called when a link has failed or fallen silent, and
 	// has been closed. It is not called for one that Attach or Close closes.
 	LinkDown func(link.Link, error)
+	// PinFailed, if set, is called the first time that a link cannot register
+	// memory. Operations on that memory go as frames.
+	PinFailed func(error)
 }
 
 // Acceptor answers opens. Each call has a goroutine of its own, and its context
@@ -56,6 +63,9 @@ type Stats struct {
 	// BytesSent includes what had to be sent again.
 	BytesSent, BytesReceived   uint64
 	FramesSent, FramesReceived uint64
+	// HardwareOps counts this end's gets, puts and atomics that a device did, and
+	// HardwareBytes their data, which the counts above leave out.
+	HardwareOps, HardwareBytes uint64
 	// Resumes is how many links have come up after the first.
 	Resumes uint64
 	// Streams is how many channels and imports are open or opening.
@@ -83,13 +93,15 @@ type Mux struct {
 	final Stats
 	stats Stats
 
-	attached *attachment   // nil without a link
-	patience time.Duration // how long a link may be silent
-	everUp   bool
-	ticker   *time.Timer
-	out      outbox
-	in       inbox
-	vectors  [32][]byte
+	attached   *attachment   // nil without a link
+	device     *device       // nil unless that link works in hardware
+	patience   time.Duration // how long a link may be silent
+	returnTime time.Duration // how long a withdrawn key may live
+	everUp     bool
+	ticker     *time.Timer
+	out        outbox
+	in         inbox
+	vectors    [32][]byte
 
 	streams    map[streamID]stream
 	lastOpened streamID // by this end
@@ -109,6 +121,7 @@ func New(config Config) *Mux {
 		openSlots:  make(chan struct{}, MaxOpening),
 		done:       make(chan struct{}),
 		patience:   silenceLimit,
+		returnTime: returnTime,
 		in:         newInbox(),
 		streams:    make(map[streamID]stream),
 		lastOpened: 1,

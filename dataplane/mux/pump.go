@@ -47,6 +47,9 @@ func (m *Mux) round() bool {
 		m.tick()
 	}
 	worked = m.produce() || worked
+	if m.device != nil && m.err == nil {
+		worked = m.device.work() || worked
+	}
 	if m.err == nil && m.receive() {
 		m.produce()
 		return true
@@ -131,6 +134,14 @@ func (m *Mux) corrupt(what string) {
 
 func (m *Mux) shutDown() {
 	m.ticker.Stop()
+	if m.device != nil {
+		// The peer's device must stop before the goodbye, and this end's before
+		// the applications have their buffers back.
+		m.device.killKeys()
+		m.send()
+		m.linger()
+		m.detach()
+	}
 	for _, s := range m.streams {
 		s.base().end(m.err.At(m.config.Peer))
 	}

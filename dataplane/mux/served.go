@@ -25,6 +25,7 @@ type Served struct {
 	signalled bool        // onSignal has been scheduled at some time
 	mem       *shm.Region // retained; nil while paused
 	writable  bool
+	grant     *grant // the last key, if there was one
 
 	// backlog holds the unanswered operations. Only the first touches mem, and
 	// only the last can lack data.
@@ -59,7 +60,7 @@ func (t *task) missing() int {
 // Serve applies operations to mem from now on, beginning with those that waited.
 // It retains mem. Once it returns, no earlier memory is read or written.
 func (s *Served) Serve(mem *shm.Region, writable bool) {
-	s.m.call(func() {
+	s.change(func() {
 		if s.ended {
 			return
 		}
@@ -70,6 +71,9 @@ func (s *Served) Serve(mem *shm.Region, writable bool) {
 			}
 			s.pause()
 		}
+		if writable != s.writable {
+			s.withdrawKey()
+		}
 		s.mem, s.writable = mem, writable
 		s.bell.Heat()
 	})
@@ -77,11 +81,11 @@ func (s *Served) Serve(mem *shm.Region, writable bool) {
 
 // Pause has operations wait. Once it returns, the memory is not read or written.
 // A put may have been written in part; Serve writes the rest.
-func (s *Served) Pause() { s.m.call(s.pause) }
+func (s *Served) Pause() { s.change(s.pause) }
 
 // Revoke fails the waiting operations and ends the import, for the reason. Once
 // it returns, the memory is not read or written.
-func (s *Served) Revoke(reason *fault.Error) { s.m.call(func() { s.revoke(reason) }) }
+func (s *Served) Revoke(reason *fault.Error) { s.change(func() { s.revoke(reason) }) }
 
 // Signal sends n signals to the importer. It never blocks.
 func (s *Served) Signal(n uint64) {
@@ -94,10 +98,11 @@ func (s *Served) Signal(n uint64) {
 func (s *Served) OnSignal(f func(n uint64)) { s.onSignal.Store(&f) }
 
 // Done is closed when the import has ended or was refused, after the last call
-// of the function given to OnSignal.
+// of the function given to OnSignal, and once its key is dead.
 func (s *Served) Done() <-chan struct{} { return s.done }
 
 func (s *Served) pause() {
+	s.withdrawKey()
 	s.reclaim()
 	if s.mem != nil {
 		s.mem.Release()
@@ -116,7 +121,15 @@ func (s *Served) revoke(reason *fault.Error) {
 	if s.accepted {
 		s.sendSignals()
 	}
+	s.withdrawKey() // ahead of the close, which is the stream's last frame
 	s.close(reason)
+}
+
+func (s *Served) peerClosed(reason *fault.Error) {
+	if s.grant != nil {
+		s.grant.sent = false // an importer closes with nothing in flight
+	}
+	s.end(reason)
 }
 
 func (s *Served) release(*fault.Error) {
@@ -129,7 +142,12 @@ func (s *Served) release(*fault.Error) {
 	if s.budget != nil {
 		s.budget.Close()
 	}
-	if s.signalled {
+	if dying := s.dyingKey(); dying != nil {
+		go func() {
+			<-dying
+			s.m.callbacks.add(func() { close(s.done) })
+		}()
+	} else if s.signalled {
 		s.m.callbacks.add(func() { close(s.done) })
 	} else {
 		close(s.done)
@@ -142,6 +160,7 @@ func (s *Served) Poll() bool {
 		return false
 	}
 	worked := s.work()
+	worked = s.sendKey() || worked
 	if s.toImporter.Load() != 0 && s.admit(0) {
 		s.sendSignals()
 		return true
@@ -163,6 +182,7 @@ func (s *Served) handle(h header, payload []byte) bool {
 	}
 	s.backlog.push(task{operation: op})
 	s.backlogBytes += op.length
+	s.offerKey(&op)
 	s.work()
 	return true
 }
