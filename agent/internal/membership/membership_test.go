@@ -68,6 +68,12 @@ func TestStageRefusesWhatTheAgentCannotHonour(t *testing.T) {
 	if err := m.Stage(config); err != nil || m.Admit("gone") != nil {
 		t.Errorf("a stage failed with %v, or changed something", err)
 	}
+	if m.Stage(&weftv1.NodeConfig{Links: &weftv1.LinkSettings{Rdma: "prefer"}}) != nil {
+		t.Error("it needs a device to prefer RDMA")
+	}
+	if m.Stage(&weftv1.NodeConfig{Links: &weftv1.LinkSettings{Rdma: "require"}}) == nil {
+		t.Error("it accepts require with no device")
+	}
 	later := &weftv1.LinkSettings{}
 	later.ProtoReflect().SetUnknown([]byte{15 << 3, 1})
 	if m.Stage(&weftv1.NodeConfig{Links: later}) == nil {

@@ -26,11 +26,12 @@ const (
 type trio struct {
 	t       *testing.T
 	a, b, r *Manager
+	cables  *cabling
 }
 
 func newTrio(t *testing.T) trio {
 	t.Parallel()
-	dir := t.TempDir()
+	dir, cables := t.TempDir(), newCabling(t)
 	authority, err := pki.OpenAuthority(filepath.Join(dir, "ca"), "test")
 	must(t, err)
 	start := func(node string) *Manager {
@@ -42,7 +43,7 @@ func newTrio(t *testing.T) trio {
 		members, err := membership.New(membership.Agent{})
 		must(t, err)
 		m := New(Config{
-			Credentials: credentials, State: folder, Listener: listenOnLoopback(t), Controller: directory{}, Membership: members,
+			Credentials: credentials, State: folder, Listener: listenOnLoopback(t), Controller: directory{}, Membership: members, RDMA: adapter{cables, node},
 			Acceptor: func(string, uint64, func() map[string]string) mux.Acceptor { return nil }, Log: slog.New(slog.DiscardHandler),
 		})
 		m.Handle(echoPurpose, func(c *Conn) {
@@ -65,7 +66,7 @@ func newTrio(t *testing.T) trio {
 		})
 		return m
 	}
-	return trio{t, start("a"), start("b"), start("r")}
+	return trio{t, start("a"), start("b"), start("r"), cables}
 }
 
 func (x trio) use(m *Manager, config *weftv1.NodeConfig) { must(x.t, m.cfg.Membership.Use(config)) }
