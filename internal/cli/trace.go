@@ -136,6 +136,10 @@ func sessionText(s *local.TraceSession) string {
 	case s.Link == "":
 		return fmt.Sprintf("session: epoch %d, between links", s.Epoch)
 	}
-	return fmt.Sprintf("session: epoch %d, %s link, %s, sent %s, received %s, moves: %d",
+	text := fmt.Sprintf("session: epoch %d, %s link, %s, sent %s, received %s, moves: %d",
 		s.Epoch, s.Link, pathText(s.Address, s.Via), humanize.IBytes(s.BytesSent), humanize.IBytes(s.BytesReceived), s.Resumes)
+	if s.HardwareBytes > 0 {
+		text += ", one-sided in hardware: " + humanize.IBytes(s.HardwareBytes)
+	}
+	return text
 }

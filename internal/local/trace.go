@@ -28,6 +28,8 @@ type TraceSession struct {
 	BytesSent     uint64 `json:"bytes_sent"`
 	BytesReceived uint64 `json:"bytes_received"`
 	Resumes       uint64 `json:"resumes"`
+	// HardwareBytes is the data of this end's one-sided operations in a device.
+	HardwareBytes uint64 `json:"hardware_bytes"`
 }
 
 // TracePath is one way, probed from end to end.

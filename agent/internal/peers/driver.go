@@ -148,6 +148,9 @@ func (m *Manager) begin(p *peer, grant session.Grant) {
 		Peer:     p.name,
 		Acceptor: m.cfg.Acceptor(p.name, grant.Epoch, func() map[string]string { return *p.labels.Load() }),
 		BusyPoll: m.cfg.BusyPoll,
+		PinFailed: func(err error) {
+			m.cfg.Log.Warn("gets and puts are copied, as their memory cannot be registered", "peer", p.name, "error", err)
+		},
 		LinkUp:   func(l link.Link) { m.linkChanged(p, s, l, nil) },
 		LinkDown: func(l link.Link, err error) { m.linkChanged(p, s, l, err) },
 	})

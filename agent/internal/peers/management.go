@@ -65,6 +65,7 @@ func (m *Manager) Links() (links []*weftv1.LinkCounters) {
 	for i, l := range links {
 		stats := muxes[i].Stats()
 		l.BytesSent, l.BytesReceived, l.Resumes = stats.BytesSent, stats.BytesReceived, stats.Resumes
+		l.HardwareOps, l.HardwareBytes = stats.HardwareOps, stats.HardwareBytes
 		l.FramesSent, l.FramesReceived = stats.FramesSent, stats.FramesReceived
 	}
 	slices.SortFunc(links, func(a, b *weftv1.LinkCounters) int { return strings.Compare(a.GetPeer(), b.GetPeer()) })

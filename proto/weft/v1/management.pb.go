@@ -863,7 +863,11 @@ type LinkCounters struct {
 	FramesSent     uint64 `protobuf:"varint,9,opt,name=frames_sent,json=framesSent,proto3" json:"frames_sent,omitempty"`
 	FramesReceived uint64 `protobuf:"varint,10,opt,name=frames_received,json=framesReceived,proto3" json:"frames_received,omitempty"`
 	// How many links have come up after the first.
-	Resumes       uint64 `protobuf:"varint,11,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	Resumes uint64 `protobuf:"varint,11,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	// The gets, puts and atomics of this end that a device did, and their data,
+	// which the other counts leave out.
+	HardwareOps   uint64 `protobuf:"varint,12,opt,name=hardware_ops,json=hardwareOps,proto3" json:"hardware_ops,omitempty"`
+	HardwareBytes uint64 `protobuf:"varint,13,opt,name=hardware_bytes,json=hardwareBytes,proto3" json:"hardware_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -971,6 +975,20 @@ func (x *LinkCounters) GetFramesReceived() uint64 {
 func (x *LinkCounters) GetResumes() uint64 {
 	if x != nil {
 		return x.Resumes
+	}
+	return 0
+}
+
+func (x *LinkCounters) GetHardwareOps() uint64 {
+	if x != nil {
+		return x.HardwareOps
+	}
+	return 0
+}
+
+func (x *LinkCounters) GetHardwareBytes() uint64 {
+	if x != nil {
+		return x.HardwareBytes
 	}
 	return 0
 }
@@ -1144,7 +1162,7 @@ const file_weft_v1_management_proto_rawDesc = "" +
 	"\n" +
 	"DropsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xb2\x02\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xfc\x02\n" +
 	"\fLinkCounters\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\tR\x04peer\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x0e\n" +
@@ -1159,7 +1177,9 @@ const file_weft_v1_management_proto_rawDesc = "" +
 	"framesSent\x12'\n" +
 	"\x0fframes_received\x18\n" +
 	" \x01(\x04R\x0eframesReceived\x12\x18\n" +
-	"\aresumes\x18\v \x01(\x04R\aresumes\" \n" +
+	"\aresumes\x18\v \x01(\x04R\aresumes\x12!\n" +
+	"\fhardware_ops\x18\f \x01(\x04R\vhardwareOps\x12%\n" +
+	"\x0ehardware_bytes\x18\r \x01(\x04R\rhardwareBytes\" \n" +
 	"\n" +
 	"TraceQuery\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"N\n" +
