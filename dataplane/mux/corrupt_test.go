@@ -38,6 +38,14 @@ var corruptFrames = map[string][]byte{
 	"overlong request":       frame(frameOpenImport, 0, sceneNext, make([]byte, MaxRequestBytes+1)),
 	"second accept":          frame(frameAccept, 0, sceneExport),
 
+	"short key":               frame(frameKey, 0, sceneExport, u64(0)),
+	"key with unknown rights": keyFrame(sceneExport, key{size: 8, access: 0xff}),
+	"key that wraps round":    keyFrame(sceneExport, key{remote: link.Remote{Addr: 1<<64 - 1}, size: 8, access: link.RemoteRead}),
+	"key for a target":        keyFrame(sceneWritable, key{size: 8, access: link.RemoteRead}),
+	"withdrawal at a target":  frame(frameWithdrawn, 0, sceneWritable),
+	"return to an importer":   frame(frameReturned, 0, sceneExport),
+	"return for no stream":    frame(frameReturned, 0, sceneNext),
+
 	"records the wrong way": frame(frameRecords, port.Replies, sceneChannel, record(1, nil)),
 	"cut record":            frame(frameRecords, 0, sceneChannel, record(1, u64(0))[:recordHeaderBytes+7]),
 	"record of kind zero":   frame(frameRecords, 0, sceneChannel, record(ring.None, nil)),

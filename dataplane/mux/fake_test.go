@@ -27,7 +27,8 @@ type fake struct {
 func newMuteFake(tb testing.TB) *fake {
 	mine, theirs := tcptest.Pair(tb, link.Unix)
 	f := &fake{agent: newAgent(tb, "fake"), link: mine, lastOpened: 1, woken: make(chan struct{}, 1)}
-	f.agent.Attach(theirs)
+	f.agent.Attach(newCable(mine, theirs, true).far)
+	f.agent.call(func() { f.agent.returnTime = 0 }) // a fake returns no key
 	f.take(greetingBytes)
 	return f
 }
@@ -54,6 +55,12 @@ func opFrame(id streamID, o operation) []byte {
 	b := make([]byte, opBytes)
 	o.put(b)
 	return frame(frameOp, 0, id, b)
+}
+
+func keyFrame(id streamID, k key) []byte {
+	b := make([]byte, keyBytes)
+	k.put(b)
+	return frame(frameKey, 0, id, b)
 }
 
 func record(kind ring.Kind, body []byte) []byte {
@@ -106,7 +113,7 @@ func (f *fake) take(n int) []byte {
 	return b
 }
 
-// next returns the agent's next frame that is not an ack.
+// next returns the agent's next frame that is not an ack or about its keys.
 func (f *fake) next() (header, []byte) {
 	f.agent.tb.Helper()
 	for {
@@ -114,7 +121,7 @@ func (f *fake) next() (header, []byte) {
 		if !ok {
 			f.agent.tb.Fatalf("the agent sent the malformed header %+v", h)
 		}
-		if payload := f.take(h.length); h.kind != frameAck {
+		if payload := f.take(h.length); h.kind != frameAck && h.kind != frameKey && h.kind != frameWithdrawn {
 			return h, payload
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weftfabric/weft/dataplane/link"
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/dataplane/ring"
 	"github.com/weftfabric/weft/dataplane/shm"
@@ -28,6 +29,9 @@ var honestFrames = [][]byte{
 	opFrame(sceneWritable, operation{kind: opSignal, offset: 2}),
 	slices.Concat(frame(frameData, 0, sceneExport, make([]byte, sceneGetBytes)), frame(frameDone, 0, sceneExport, u64(0))),
 	frame(frameSignalled, 0, sceneExport, u64(1)),
+	keyFrame(sceneExport, key{size: sceneBytes, access: link.RemoteRead}),
+	frame(frameWithdrawn, 0, sceneExport),
+	frame(frameReturned, 0, sceneWritable),
 	frame(frameOpenChannel, 0, sceneNext, appendGeometry(nil, shallow)),
 	frame(frameClose, 0, sceneChannel, errOver.Append(nil)),
 }
@@ -66,6 +70,9 @@ func FuzzFrame(f *testing.F) {
 		b = b[headerBytes:]
 		if o, ok := parseOperation(b); ok {
 			verify("operation", o.length >= 0 && o.length <= wire.MaxSharedBytes, opFrame(0, o)[headerBytes:], b)
+		}
+		if k, ok := parseKey(b); ok {
+			verify("key", k.remote.Addr+k.size >= k.remote.Addr, keyFrame(0, k)[headerBytes:], b)
 		}
 		if kind, tag, body := parseRecord(b); kind != ring.None {
 			encoded := make([]byte, recordHeaderBytes+len(body))

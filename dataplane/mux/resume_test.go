@@ -17,8 +17,8 @@ import (
 
 // The seed fixes the traffic and the byte at which each link is cut.
 func TestCutLinksLoseRepeatAndReorderNothing(t *testing.T) {
-	for seed := range uint64(12) {
-		kind := []link.Kind{link.Unix, link.TCP, link.TLS}[seed%3]
+	for seed := range uint64(20) {
+		kind := []link.Kind{link.Unix, link.TCP, link.TLS, link.RDMA, coherentRDMA}[seed%5]
 		t.Run(fmt.Sprintf("seed %d over %s", seed, kind), func(t *testing.T) {
 			t.Parallel()
 			p := newPair(t)
@@ -42,26 +42,41 @@ func TestCutLinksLoseRepeatAndReorderNothing(t *testing.T) {
 				}
 			}
 			for i := range uint64(2) {
-				traffic.Go(func() { p.operateOnModel(seed<<8 | i) })
+				traffic.Go(func() { p.operateOnModel(seed<<8|i, kind) })
 			}
 			traffic.Wait()
 			if resumes := p.near.Stats().Resumes; resumes < 5 {
 				t.Errorf("the session resumed only %d times", resumes)
 			}
+			if (p.near.Stats().HardwareOps > 0) != inHardware(kind) {
+				t.Errorf("%d operations went in hardware", p.near.Stats().HardwareOps)
+			}
 		})
 	}
 }
+
+// coherentRDMA stands for a nic that does atomics, and link.RDMA for one that does not.
+const coherentRDMA link.Kind = "coherent rdma"
+
+func inHardware(kind link.Kind) bool { return kind == link.RDMA || kind == coherentRDMA }
 
 // keepCutting gives the session one doomed link after another. Some fail within
 // the greeting, and some after a megabyte.
 func (p *pair) keepCutting(r *rand.Rand, kind link.Kind, stop <-chan struct{}) {
 	for {
-		near, far := tcptest.Pair(p.tb, kind)
-		life := 1 + r.IntN(8<<r.IntN(19))
+		carrier, life := kind, 1+r.IntN(8<<r.IntN(19))
+		if inHardware(kind) {
+			carrier, life = link.Unix, 8*life // keys take a while to come
+		}
+		near, far := tcptest.Pair(p.tb, carrier)
 		if r.IntN(2) == 0 {
 			near = &fuse{near, life}
 		} else {
 			far = &fuse{far, life}
+		}
+		if inHardware(kind) {
+			c := newCable(near, far, kind == coherentRDMA)
+			near, far, c.near.life = c.near, c.far, r.IntN(20)
 		}
 		p.attach(near, far)
 		// The other end may not have noticed yet when its link is replaced.
@@ -123,7 +138,7 @@ var openingImport sync.Mutex
 
 // operateOnModel pipelines operations that overlap, moves the segment under them,
 // and compares each result with that of doing them one by one on a copy.
-func (p *pair) operateOnModel(seed uint64) {
+func (p *pair) operateOnModel(seed uint64, kind link.Kind) {
 	const size, batches, batchOps, slotBytes = 600 << 10, 20, 8, bufferBytes / 8
 	r := rand.New(rand.NewPCG(seed, 1))
 	mem, model := segment(p.tb, seed, size), noise(seed, size)
@@ -133,9 +148,10 @@ func (p *pair) operateOnModel(seed uint64) {
 		return p.serve(mem, true)
 	}()
 	c.share()
-	for batch := range batches {
+	for batch := 0; batch < batches || inHardware(kind) && p.near.Stats().HardwareOps < 100; batch++ {
 		var want [batchOps]completion
 		var landing [batchOps][]byte
+		var mayFail [batchOps]bool
 		for i := range uint64(batchOps) {
 			length := uint64(r.IntN(slotBytes >> r.IntN(8)))
 			choice := r.IntN(6)
@@ -161,6 +177,9 @@ func (p *pair) operateOnModel(seed uint64) {
 				c.post(shared(wire.GetShared, offset, length, i*slotBytes))
 			default:
 				offset, operand := 8*r.Uint64N(4), r.Uint64()
+				if mayFail[i] = kind == coherentRDMA; mayFail[i] {
+					operand = 0 // so the model holds whether or not it happens
+				}
 				want[i].result = le.Uint64(model[offset:])
 				le.PutUint64(model[offset:], want[i].result+operand)
 				c.post(atomicAt(offset, shm.Add, 8, operand))
@@ -171,7 +190,13 @@ func (p *pair) operateOnModel(seed uint64) {
 			if i == moveAt {
 				mem = move(p.tb, served, mem)
 			}
-			got := c.done()
+			got := c.next()
+			if got.err != nil {
+				if !mayFail[i] || !got.err.Uncertain {
+					p.tb.Fatalf("operation %d of batch %d failed: %v", i, batch, got.err)
+				}
+				continue
+			}
 			if landing[i] != nil {
 				got.data = landing[i]
 			}
