@@ -61,17 +61,24 @@ var comparisons = []comparison{
 	{"tcp-call", grpcTCP, target{timesFaster, 3}},
 }
 
+// rdmaComparisons need a device, and so run only when named.
+var rdmaComparisons = []comparison{
+	{"rdma-put", perftestPeer("ib_write_bw"), target{atLeast, 0.8}},
+	{"rdma-get", perftestPeer("ib_read_bw"), target{atLeast, 0.8}},
+}
+
 func choose(names string) ([]comparison, error) {
 	if names == "" {
 		return comparisons, nil
 	}
 	var chosen []comparison
+	known := slices.Concat(comparisons, rdmaComparisons)
 	for name := range strings.SplitSeq(names, ",") {
-		i := slices.IndexFunc(comparisons, func(c comparison) bool { return c.name == name })
+		i := slices.IndexFunc(known, func(c comparison) bool { return c.name == name })
 		if i < 0 {
 			return nil, fmt.Errorf(`unknown case %q: "weft bench --help" lists them`, name)
 		}
-		chosen = append(chosen, comparisons[i])
+		chosen = append(chosen, known[i])
 	}
 	return chosen, nil
 }

@@ -1,8 +1,11 @@
-// Bench compares each case of "weft bench" with its peer, UCX or gRPC, and says
-// whether it meets its target. From the root of the repository:
+// Bench compares each case of "weft bench" with its peer, UCX, gRPC or perftest,
+// and says whether it meets its target. From the root of the repository:
 //
 //	make build
 //	go run ./bench [-cases shm-latency,shm-rate] [-rounds 5]
+//
+// The cases rdma-put and rdma-get run only when named. They need an RDMA device,
+// perftest, and a weft program that was built with RDMA.
 //
 // A machine's speed drifts, so each round runs Weft and its peer back to back,
 // and the verdict rests on the median of the rounds' ratios. A missed target
@@ -37,7 +40,8 @@ func run() (err error) {
 	var p programs
 	flag.StringVar(&p.weft, "weft", "bin/weft", "the weft program")
 	flag.StringVar(&p.ucxPeer, "ucx-peer", "bench/ucx-peer", "the script that measures UCX")
-	names := flag.String("cases", "", "the cases to run, separated by commas (default all)")
+	flag.StringVar(&p.perftestFlags, "perftest-flags", "", "more flags for ib_write_bw and ib_read_bw, such as '-d mlx5_0 -x 3'")
+	names := flag.String("cases", "", "the cases to run, separated by commas (default all but RDMA's)")
 	rounds := flag.Int("rounds", enoughRounds, "how many times to run each case and its peer")
 	flag.Parse()
 	if flag.NArg() > 0 {

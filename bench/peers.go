@@ -17,7 +17,7 @@ import (
 // A peer is what a case is compared with.
 type peer struct {
 	name string
-	// polls is true if the peer busy-polls, and so Weft does too.
+	// polls is true if Weft busy-polls to match the peer.
 	polls   bool
 	measure func(ctx context.Context, p programs, name string) (float64, error)
 }
@@ -35,6 +35,7 @@ var (
 // programs says what to run, and on which CPUs.
 type programs struct {
 	weft, ucxPeer        string
+	perftestFlags        string
 	serverCPU, driverCPU int
 }
 

@@ -50,6 +50,8 @@ type benchCase struct {
 	remote bool
 	// tuned is busy-polling, pinned and in plaintext, as UCX is.
 	tuned bool
+	// rdma requires an RDMA link, so the case runs only when it is named.
+	rdma bool
 }
 
 var (
@@ -59,6 +61,7 @@ var (
 	call    = scenario{Nanoseconds, 1, serveCalls, driveCalls}
 	put     = scenario{BytesPerSecond, 1, serveSegment, drivePuts}
 	get     = scenario{BytesPerSecond, 1, serveSegment, driveGets}
+	getMany = scenario{BytesPerSecond, 1, serveSegment, driveManyGets}
 )
 
 var cases = []benchCase{
@@ -72,6 +75,8 @@ var cases = []benchCase{
 	{name: "tcp-put", summary: "1 MiB puts in a window", scenario: put, remote: true, tuned: true},
 	{name: "tcp-get", summary: "1 MiB gets, one at a time", scenario: get, remote: true, tuned: true},
 	{name: "tcp-call", summary: "8 B call over TLS", scenario: call, remote: true},
+	{name: "rdma-put", summary: "1 MiB puts in a window", scenario: put, remote: true, rdma: true},
+	{name: "rdma-get", summary: "1 MiB gets in a vector", scenario: getMany, remote: true, rdma: true},
 }
 
 func findCase(name string) (benchCase, error) {

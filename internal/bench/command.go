@@ -46,8 +46,9 @@ func description() string {
 own, and print a JSON list of {case, value, unit, allocs_per_op}. A latency is a
 mean, and has p50, p99 and p99.9 from a second pass that times each operation.
 
-The call cases use Weft's defaults. The others busy-poll over plaintext links,
-with each process pinned to a CPU, which in the tcp cases its agent shares.
+The call and rdma cases use Weft's defaults. The others busy-poll over plaintext
+links, with each process pinned to a CPU, which in the tcp cases its agent shares.
+The rdma cases run only when named, and need a device and a build with RDMA.
 
 Cases:`)
 	for _, c := range cases {
@@ -66,7 +67,7 @@ func choose(names []string, defaults bool) ([]benchCase, error) {
 		chosen = append(chosen, c)
 	}
 	if len(names) == 0 {
-		chosen = slices.Clone(cases)
+		chosen = slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return c.rdma })
 	}
 	if defaults {
 		for i := range chosen {

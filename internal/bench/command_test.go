@@ -15,8 +15,8 @@ func TestOutput(t *testing.T) {
 		args []string
 		want int
 	}{
-		"all cases": {nil, len(cases)},
-		"defaults":  {[]string{"--defaults", "shm-handoff", "tcp-latency"}, 2},
+		"all cases but RDMA's": {nil, len(cases) - 2},
+		"defaults":             {[]string{"--defaults", "shm-handoff", "tcp-latency"}, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cmd := fabrictest.Command(t, append([]string{"bench", "--duration=10ms"}, c.args...)...)
@@ -45,9 +45,10 @@ func TestOutput(t *testing.T) {
 func TestBadArguments(t *testing.T) {
 	for argument, want := range map[string]string{
 		"shm-warp":      `unknown case "shm-warp": choose from shm-latency,`,
+		"rdma-put":      "-tags rdma",
 		"--duration=0s": "give a positive one",
 	} {
-		out, err := fabrictest.Command(t, "bench", "shm-rate", argument).CombinedOutput()
+		out, err := fabrictest.Command(t, "bench", argument, "shm-rate").CombinedOutput()
 		if err == nil || !strings.Contains(string(out), want) {
 			t.Errorf("%s: got %q (%v), want a failure with %q", argument, out, err, want)
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"slices"
 
 	"github.com/weftfabric/weft"
 )
@@ -95,6 +96,29 @@ func drivePuts(ctx context.Context, c *weft.Client) (Workload, error) {
 			generation++
 			fill(m.local, generation)
 			return err
+		},
+	}, nil
+}
+
+// driveManyGets keeps gets outstanding, as ib_read_bw does.
+func driveManyGets(ctx context.Context, c *weft.Client) (Workload, error) {
+	m, err := newMirror(ctx, c)
+	if err != nil {
+		return Workload{}, err
+	}
+	spans := slices.Repeat([]weft.Span{{Data: m.local}}, 128)
+	return Workload{
+		Run: func(n int) error {
+			for ; n > 0; n -= len(spans) {
+				if _, err := m.segment.GetSpans(ctx, spans[:min(n, len(spans))]); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+		Check: func() error {
+			defer clear(m.local)
+			return m.compare(ctx)
 		},
 	}, nil
 }

@@ -43,7 +43,7 @@ func (r runner) run(ctx context.Context, c benchCase) (result Result, err error)
 	defer cancel()
 
 	server, driver := place{dev.NodeName(1), unpinned}, place{dev.NodeName(1), unpinned}
-	options := dev.Options{Binary: r.binary, Nodes: 1, Stderr: r.stderr}
+	options := dev.Options{Binary: r.binary, Nodes: 1, RDMA: c.rdma, Stderr: r.stderr}
 	if c.tuned {
 		server.cpu, driver.cpu = r.serverCPU, r.driverCPU
 	}
