@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 
 	"github.com/weftfabric/weft/agent/internal/peers"
@@ -87,6 +88,16 @@ func startRDMA(config Config, f *fabric) (run func(context.Context) error, err e
 		}
 		return nil
 	}, nil
+}
+
+// literalAddresses returns the hosts of those host:ports that are not names.
+func literalAddresses(advertised []string) (addresses []netip.Addr) {
+	for _, text := range advertised {
+		if address, err := netip.ParseAddrPort(text); err == nil {
+			addresses = append(addresses, address.Addr())
+		}
+	}
+	return addresses
 }
 
 type rdmaPort struct {

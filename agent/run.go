@@ -49,7 +49,7 @@ func Run(ctx context.Context, config Config) error {
 	defer listener.Close()
 
 	f := &fabric{state: folder, rdma: &rdmaDevices{options: config.RDMA}}
-	f.rdma.options.Log = log
+	f.rdma.options.Log, f.rdma.options.Addresses = log, literalAddresses(addresses)
 	defer f.rdma.close()
 	f.members, err = membership.New(membership.Agent{Labels: config.Labels, Plaintext: config.Plaintext, CheckRDMA: f.rdma.check, Disk: folder})
 	if err != nil {

@@ -124,7 +124,7 @@ func TestRequireWithNoDeviceFails(t *testing.T) {
 		t.Fatalf("an import gave %v", err)
 	}
 	says(t, err.Error(), "over RDMA", "device", "allows no other path")
-	if log := f.Node(1).Log(); strings.Contains(log, "link=tls") {
+	if log := f.Node(1).Log(); strings.Contains(log, "link=tcp") {
 		t.Error("the session fell back to TCP")
 	}
 	f.setPolicy(fabricconfig.RDMAOff)

@@ -24,7 +24,11 @@ type fabric struct {
 	t *testing.T
 }
 
-func start(t *testing.T, o fabrictest.Options) fabric { return fabric{fabrictest.Start(t, o), t} }
+// start leaves TCP unencrypted, which an emulated CPU is far faster at.
+func start(t *testing.T, o fabrictest.Options) fabric {
+	o.Plaintext = true
+	return fabric{fabrictest.Start(t, o), t}
+}
 
 func (f fabric) setPolicy(policy fabricconfig.RDMAPolicy) {
 	f.t.Helper()
