@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -97,14 +98,7 @@ func (r *replica) permit(ctx context.Context, id pki.Identity, method string) er
 	if id.Role != pki.RoleNode {
 		return checkUnexpired(callerCertificate(ctx))
 	}
-	var void, shutOut error
-	r.store.Read(func(v *store.View) {
-		if why := whyVoid(v, id.Name, callerCertificate(ctx)); why != "" {
-			void = excluded(v, why)
-		}
-		shutOut = admits(v, id.Name)
-	})
-	switch {
+	switch void, shutOut := r.standing(id.Name, callerCertificate(ctx)); {
 	case void != nil:
 		return void
 	case method == weftv1.IdentityService_Renew_FullMethodName:
@@ -115,6 +109,55 @@ func (r *replica) permit(ctx context.Context, id pki.Identity, method string) er
 	default:
 		return shutOut
 	}
+}
+
+// standing returns why a certificate no longer speaks for its node, and why the
+// node may not be in the fabric.
+func (r *replica) standing(node string, cert *x509.Certificate) (void, shutOut error) {
+	r.store.Read(func(v *store.View) {
+		if why := whyVoid(v, node, cert); why != "" {
+			void = excluded(v, why)
+		}
+		shutOut = admits(v, node)
+	})
+	return void, shutOut
+}
+
+// reauthorize checks a node's standing again at each message. Otherwise a stream
+// that was opened before a removal or a replacement would still speak for it.
+func (r *replica) reauthorize(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	id, err := caller(stream.Context())
+	if err != nil {
+		return err
+	}
+	if id.Role != pki.RoleNode {
+		return handler(service, stream)
+	}
+	cert := callerCertificate(stream.Context())
+	return handler(service, checkedStream{stream, func() error {
+		void, shutOut := r.standing(id.Name, cert)
+		if void == nil && info.FullMethod == weftv1.ControlService_Attach_FullMethodName {
+			return nil // As in permit.
+		}
+		refusal := cmp.Or(shutOut, void)
+		if refusal != nil {
+			r.audit(stream.Context(), "call", info.FullMethod, refusal)
+		}
+		return refusal
+	}})
+}
+
+// checkedStream passes a message on only if check then passes.
+type checkedStream struct {
+	grpc.ServerStream
+	check func() error
+}
+
+func (s checkedStream) RecvMsg(message any) error {
+	if err := s.ServerStream.RecvMsg(message); err != nil {
+		return err
+	}
+	return s.check()
 }
 
 func checkUnexpired(cert *x509.Certificate) error {

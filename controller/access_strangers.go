@@ -2,27 +2,19 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"hash/maphash"
-	"net"
 	"sync"
-	"time"
 
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
-	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
 const (
-	// strangerStay is how long a connection with no certificate is kept.
-	strangerStay = 10 * time.Second
 	// Source addresses are hashed into joinBuckets, each with this allowance, so
 	// that memory is bounded and one address cannot use up everybody's.
 	joinBuckets    = 64
@@ -66,27 +58,4 @@ func (r *replica) screenStrangers(ctx context.Context, info *tap.Info) (context.
 	err := status.Errorf(codes.ResourceExhausted, "over %d joins a second from this address: try again shortly", joinsPerSecond)
 	r.audit(ctx, actionJoin, "", err)
 	return ctx, err
-}
-
-// doorway is the server's TLS. It audits bad certificates, and limits the stay
-// of callers with none.
-type doorway struct {
-	credentials.TransportCredentials
-	replica *replica
-}
-
-func (r *replica) doorway() grpc.ServerOption {
-	return grpc.Creds(doorway{credentials.NewTLS(r.config.Credentials.JoinableTLS()), r})
-}
-
-func (d doorway) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, info, err := d.TransportCredentials.ServerHandshake(raw)
-	if errors.Is(err, pki.ErrUntrusted) {
-		ctx := peer.NewContext(context.Background(), &peer.Peer{Addr: raw.RemoteAddr()})
-		d.replica.audit(ctx, "handshake", "", status.Error(codes.Unauthenticated, err.Error()))
-	}
-	if secure, ok := info.(credentials.TLSInfo); ok && len(secure.State.PeerCertificates) == 0 {
-		time.AfterFunc(strangerStay, func() { _ = raw.Close() })
-	}
-	return conn, info, err
 }

@@ -134,6 +134,9 @@ func stage(tx *store.Txn, request *weftv1.ChangeConfigRequest, c change) (fabric
 	}
 	plan, err := fabric.Plan(request)
 	if err == nil && !request.GetDryRun() && len(plan.Differences) > 0 {
+		if name := request.GetRemoveNode(); name != "" {
+			enrolments.Read(tx, name) // If a join comes first, the removal gets a later time.
+		}
 		p.change.Before = nil
 		c.Before = &p.change
 		tx.PutLastNodeID(plan.LastID)

@@ -55,6 +55,9 @@ type Config struct {
 	Log *slog.Logger
 	// Ready, if set, is called with the API's address once it serves.
 	Ready func(addr string)
+
+	// strain is set beforehand only by tests.
+	strain *strain
 }
 
 func (c Config) etcd() store.External {

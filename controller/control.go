@@ -67,14 +67,15 @@ func (s controlService) Attach(stream weftv1.ControlService_AttachServer) error 
 	a.plaintext = first.GetHello().GetPlaintext()
 	s.streams.add(a.id, a.outbox)
 	defer s.streams.remove(a.id)
-	welcome, err := a.admit(term, first.GetHello())
+	// Returning ends the stream, which frees a sender that is blocked on it.
+	admitted := make(chan *weftv1.Welcome, 1)
+	go func() { cancel(a.push(ctx, stream, admitted)) }()
+	welcome, err := a.admit(ctx, term, first.GetHello())
 	if err != nil {
 		return streamError(term, err)
 	}
 	defer a.detach(term)
-
-	// Returning ends the stream, which frees a sender that is blocked on it.
-	go func() { cancel(a.push(ctx, stream, welcome)) }()
+	admitted <- welcome
 	for {
 		request, err := s.next(ctx, inbox)
 		if err == nil {
@@ -106,14 +107,21 @@ func receive(ctx context.Context, stream weftv1.ControlService_AttachServer, fai
 	return inbox
 }
 
+// next returns the agent's next message. Its silence counts only if the replica
+// was able to listen.
 func (r *replica) next(ctx context.Context, inbox <-chan *weftv1.AttachRequest) (*weftv1.AttachRequest, error) {
-	select {
-	case request := <-inbox:
-		return request, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	case <-time.After(r.config.silence()):
-		return nil, status.Errorf(codes.DeadlineExceeded, "the agent sent nothing for %v: it must send heartbeats", r.config.silence())
+	for began := time.Now(); ; {
+		listening := time.Now()
+		select {
+		case request := <-inbox:
+			return request, nil
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(r.config.silence()):
+		}
+		if r.config.strain.last().Before(listening) || time.Since(began) > maxExcuse {
+			return nil, status.Errorf(codes.DeadlineExceeded, "the agent sent nothing for %v: it must send heartbeats", r.config.silence())
+		}
 	}
 }
 

@@ -92,6 +92,10 @@ func enrol(tx *store.Txn, name string, key pki.Pin, pass joinPass, event *weftv1
 	if err := admits(tx.View(), name); err != nil {
 		return time.Time{}, err
 	}
+	// A removal dates from its staging, so it would not void a certificate of now.
+	if readPolicy(tx).next.Admit(name) != nil {
+		return time.Time{}, errDeparting
+	}
 	removed := removedAt(tx.View(), name)
 	if !pass.made.After(removed) {
 		return time.Time{}, status.Errorf(codes.PermissionDenied, "%s is older than the removal of node %s: make another with `weft token create`", pass.holder, name)

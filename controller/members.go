@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -16,8 +17,8 @@ const unknownNodeText = "not a member of this fabric: see `weft node list` for t
 
 var errDeparting = status.Error(codes.Unavailable, "a configuration that would shut this node out is being staged: try again")
 
-// admit makes this stream the one that speaks for its node.
-func (a *attachment) admit(term *store.Term, hello *weftv1.Hello) (*weftv1.Welcome, error) {
+// admit makes this stream the one that speaks for its node. ctx is the stream's.
+func (a *attachment) admit(ctx context.Context, term *store.Term, hello *weftv1.Hello) (*weftv1.Welcome, error) {
 	if hello == nil {
 		return nil, status.Error(codes.InvalidArgument, "the stream must begin with a hello")
 	}
@@ -25,7 +26,7 @@ func (a *attachment) admit(term *store.Term, hello *weftv1.Hello) (*weftv1.Welco
 		return nil, status.Errorf(codes.FailedPrecondition,
 			"the agent speaks control protocol %d and the controller %d: upgrade the older", hello.GetVersion(), version)
 	}
-	welcome, err := a.register(term, hello)
+	welcome, err := a.register(ctx, term, hello)
 	if err != nil {
 		return nil, err
 	}
@@ -37,9 +38,14 @@ func (a *attachment) admit(term *store.Term, hello *weftv1.Hello) (*weftv1.Welco
 	})
 }
 
-func (a *attachment) register(term *store.Term, hello *weftv1.Hello) (*weftv1.Welcome, error) {
+func (a *attachment) register(ctx context.Context, term *store.Term, hello *weftv1.Hello) (*weftv1.Welcome, error) {
 	welcome := &weftv1.Welcome{}
 	err := a.store.Update(term, func(tx *store.Txn) error {
+		// A hello that is tried again after its agent has left must not displace the
+		// stream that the agent has opened since.
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
 		p := readPolicy(tx)
 		if err := a.admitted(tx.View()); err != nil {
 			return err

@@ -83,11 +83,14 @@ func (s *streams) SessionChanged(v *store.View, before, after store.Session) {
 	}
 }
 
-// push is the stream's only sender. It returns when the stream has failed.
-func (a *attachment) push(ctx context.Context, stream weftv1.ControlService_AttachServer, welcome *weftv1.Welcome) error {
+// push is the stream's only sender. It returns when the stream has failed. Its
+// heartbeats begin before the welcome, so that an agent whose hello waits behind
+// many others does not give up and send another.
+func (a *attachment) push(ctx context.Context, stream weftv1.ControlService_AttachServer, admitted <-chan *weftv1.Welcome) error {
 	heartbeat := time.NewTicker(ownHeartbeatEvery)
 	defer heartbeat.Stop()
-	responses := []*weftv1.AttachResponse{{Body: &weftv1.AttachResponse_Welcome{Welcome: welcome}}}
+	var responses []*weftv1.AttachResponse
+	var wake <-chan struct{} // nil until the welcome
 	for {
 		for _, response := range responses {
 			if err := stream.Send(response); err != nil {
@@ -99,7 +102,9 @@ func (a *attachment) push(ctx context.Context, stream weftv1.ControlService_Atta
 			return context.Cause(ctx)
 		case <-heartbeat.C:
 			responses = []*weftv1.AttachResponse{{Body: &weftv1.AttachResponse_Heartbeat{Heartbeat: &weftv1.Heartbeat{}}}}
-		case <-a.outbox.wake:
+		case welcome := <-admitted:
+			responses, wake = []*weftv1.AttachResponse{{Body: &weftv1.AttachResponse_Welcome{Welcome: welcome}}}, a.outbox.wake
+		case <-wake:
 			var err error
 			if responses, err = a.pending(); err != nil {
 				return err

@@ -31,7 +31,8 @@ func (r *replica) tend(term *store.Term) {
 	defer ticker.Stop()
 	// Whoever is absent at the start may only have found no controller.
 	absent := r.absences(term, nil, r.config.Grace)
-	previous, holdUntil := time.Now(), time.Time{}
+	previous := time.Now()
+	var held hold
 	for {
 		select {
 		case <-term.Done():
@@ -41,12 +42,12 @@ func (r *replica) tend(term *store.Term) {
 		now := time.Now()
 		if now.Sub(previous) > r.config.silence() {
 			// This process or etcd stood still, so absence proves nothing.
-			holdUntil = now.Add(r.config.Grace)
+			held.stalled = now.Add(r.config.Grace)
 		}
-		previous = now
+		previous, held.strained = now, r.config.strain.last().Add(r.config.DownAfter)
 		absent = r.absences(term, absent, r.config.linger())
-		r.store.Read(func(v *store.View) { r.planner.revise(v, absent, overdue(absent, holdUntil, now.Add(suspectAhead))) })
-		err := r.expire(term, overdue(absent, holdUntil, now))
+		r.store.Read(func(v *store.View) { r.planner.revise(v, absent, held.overdue(absent, now.Add(suspectAhead))) })
+		err := r.expire(term, held.overdue(absent, now))
 		if err == nil {
 			err = r.sweepGroups(term)
 		}
@@ -56,11 +57,18 @@ func (r *replica) tend(term *store.Term) {
 	}
 }
 
+// hold says until when the replica's own troubles excuse an absence.
+type hold struct {
+	stalled time.Time
+	// strained adds at most maxExcuse, since callers can cause an overload.
+	strained time.Time
+}
+
 // overdue returns the absences whose time has run out at some moment.
-func overdue(absent map[string]absence, holdUntil, at time.Time) map[string]absence {
+func (h hold) overdue(absent map[string]absence, at time.Time) map[string]absence {
 	due := map[string]absence{}
 	for name, a := range absent {
-		if at.After(a.deadline) && at.After(holdUntil) {
+		if at.After(a.deadline) && at.After(h.stalled) && (at.After(h.strained) || at.After(a.deadline.Add(maxExcuse))) {
 			due[name] = a
 		}
 	}

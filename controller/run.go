@@ -76,6 +76,7 @@ func (c Config) complete() (Config, error) {
 	c.Grace = cmp.Or(c.Grace, DefaultGrace)
 	c.EventHistory = cmp.Or(c.EventHistory, DefaultEventHistory)
 	c.Log = cmp.Or(c.Log, slog.Default())
+	c.strain = cmp.Or(c.strain, &strain{})
 	switch {
 	case c.Credentials == nil:
 		return c, errors.New("the controller has no credentials: give it a folder with ca.crt, tls.crt and tls.key")
@@ -120,6 +121,10 @@ func (r *replica) serve(ctx context.Context, listener, metricsListener net.Liste
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		r.store.Run(ctx)
+		return nil
+	})
+	group.Go(func() error {
+		r.config.strain.measure(ctx)
 		return nil
 	})
 	if metricsListener != nil {

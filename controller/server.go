@@ -31,9 +31,9 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 		return status.Error(codes.Internal, "the controller failed: see its log")
 	})
 	server := grpc.NewServer(
-		r.doorway(),
+		grpc.Creds(newDoorway(r)),
 		grpc.InTapHandle(r.screenStrangers),
-		grpc.ConnectionTimeout(5*time.Second),
+		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.MaxConcurrentStreams(1024),
 		// A window that adapts costs a ping and its answer after each heartbeat.
 		grpc.StaticStreamWindowSize(64<<10),
@@ -54,6 +54,7 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 			logging.StreamServerInterceptor(log, logOptions...),
 			recovery.StreamServerInterceptor(onPanic),
 			auth.StreamServerInterceptor(r.authorize),
+			r.reauthorize,
 			validation.StreamServerInterceptor(protovalidate.GlobalValidator),
 		),
 	)

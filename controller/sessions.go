@@ -111,20 +111,27 @@ func outlived(v *store.View, node store.Node, session store.Session) bool {
 	return v.Connected(node) && node.Floor >= session.Epoch
 }
 
+// maxUnvouched is how many sessions a node may have on record before its word is
+// no longer taken for one with a node that has never attached.
+const maxUnvouched = 1024
+
 // storeReport merges a report into the pair's record.
 func storeReport(tx *store.Txn, self store.Node, report *weftv1.SessionReport, ended bool, reason string) {
 	if report.GetPeer() == self.Name {
 		return
 	}
 	before := tx.Session(self.Name, report.GetPeer())
+	peer, known := tx.View().Node(report.GetPeer())
+	if !known && before.Epoch == 0 && tx.View().CountSessions(self.Name) >= maxUnvouched {
+		return // If there is such a peer, its own state brings the session.
+	}
 	session := merge(before, self, report, ended, reason, time.Now())
 	// If the peer is not here to say which incarnation it is, its hello settles it.
-	peer, _ := tx.View().Node(report.GetPeer())
 	if _, other := session.From(self.Name); session.Live() && outlived(tx.View(), peer, session) && other.Incarnation != peer.Incarnation {
 		session.Ended, session.Reason, session.Since = true, "node "+peer.Name+" restarted", time.Now()
 	}
 	// An agent that was away, or a restored etcd, may have missed a change.
-	if err := policyOf(tx.View()).strictest().Connect(self.Name, report.GetPeer()); err != nil && session.Live() {
+	if err := readPolicy(tx).strictest().Connect(self.Name, report.GetPeer()); err != nil && session.Live() {
 		session.Ended, session.Reason, session.Since = true, err.Error(), time.Now()
 	}
 	if session != before {

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/controller"
 	"github.com/weftfabric/weft/internal/pki"
@@ -34,16 +36,18 @@ type Controller struct {
 // New returns a stopped controller of a new fabric, with an embedded etcd.
 func New(t *testing.T) *Controller {
 	t.Helper()
-	authority, err := pki.OpenAuthority(t.TempDir(), "test")
+	dir := t.TempDir()
+	authority, err := pki.OpenAuthority(dir, "test")
 	if err != nil {
 		t.Fatal(err)
 	}
 	c := &Controller{t: t, authority: authority}
 	c.Config = controller.Config{
-		Listen:      "127.0.0.1:0",
-		Credentials: c.Issue(pki.RoleController, "c"),
-		DataDir:     t.TempDir(),
-		Log:         slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Listen:       "127.0.0.1:0",
+		Credentials:  c.Issue(pki.RoleController, "c"),
+		AuthorityDir: dir,
+		DataDir:      t.TempDir(),
+		Log:          slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	return c
 }
@@ -92,7 +96,9 @@ func (c *Controller) Issue(role pki.Role, name string) *pki.Credentials {
 func (c *Controller) Dial(role pki.Role, name string) *grpc.ClientConn {
 	c.t.Helper()
 	config := c.Issue(role, name).ClientTLS(pki.HasRole(pki.RoleController))
-	conn, err := grpc.NewClient(c.Config.Listen, grpc.WithTransportCredentials(credentials.NewTLS(config)))
+	// A window that adapts would make it chance how much an unread stream takes.
+	conn, err := grpc.NewClient(c.Config.Listen, grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20),
+		grpc.WithTransportCredentials(credentials.NewTLS(config)))
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -111,6 +117,10 @@ func (c *Controller) Events() (events []*weftv1.Event) {
 	api := c.API()
 	for request := (&weftv1.ListEventsRequest{PageSize: 50}); ; {
 		page, err := api.ListEvents(c.t.Context(), request)
+		if status.Code(err) == codes.OutOfRange && request.GetPageToken() != "" {
+			events, request.PageToken = nil, "" // It was trimmed between two pages.
+			continue
+		}
 		if err != nil {
 			c.t.Fatal(err)
 		}

@@ -2,6 +2,7 @@
 package replicas
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -12,6 +13,14 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
+)
+
+const (
+	// reachTimeout is short, as the kernel's own retries grow ever rarer.
+	reachTimeout = 5 * time.Second
+	// handshakeTimeout is long, as a replica takes a crowd in turn, and to start
+	// again is to lose one's place.
+	handshakeTimeout = 20 * time.Second
 )
 
 // Dial returns a connection that spreads calls over the replicas that answer, so
@@ -35,7 +44,9 @@ func dial(addresses []string, config *tls.Config, lookup lookupFunc) (*grpc.Clie
 	}
 	return grpc.NewClient(scheme+":///controller",
 		grpc.WithResolvers(names),
-		grpc.WithNoProxy(),
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			return (&net.Dialer{Timeout: reachTimeout}).DialContext(ctx, "tcp", address)
+		}),
 		// A window that adapts costs a ping and its answer after each heartbeat.
 		grpc.WithStaticStreamWindowSize(1<<20),
 		grpc.WithStaticConnWindowSize(1<<20),
@@ -45,6 +56,6 @@ func dial(addresses []string, config *tls.Config, lookup lookupFunc) (*grpc.Clie
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 3 * time.Second, PermitWithoutStream: true}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
-			MinConnectTimeout: 5 * time.Second,
+			MinConnectTimeout: handshakeTimeout,
 		}))
 }

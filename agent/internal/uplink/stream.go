@@ -71,7 +71,7 @@ func (u *Uplink) attach(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	welcome, err := u.greet(s)
+	welcome, err := u.greet(s, silence)
 	if err != nil {
 		return err
 	}
@@ -100,19 +100,25 @@ func (u *Uplink) attach(ctx context.Context) (err error) {
 	return group.Wait()
 }
 
-func (u *Uplink) greet(s stream) (*weftv1.Welcome, error) {
+// greet waits for the welcome for as long as the controller sends heartbeats.
+func (u *Uplink) greet(s stream, silence *time.Timer) (*weftv1.Welcome, error) {
 	hello := &weftv1.AttachRequest_Hello{Hello: u.hello(u.config.Handler.Floor())}
 	if err := s.Send(&weftv1.AttachRequest{Body: hello}); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	response, err := s.Recv()
-	if err != nil {
-		return nil, err
+	for {
+		response, err := s.Recv()
+		if err != nil {
+			return nil, err
+		}
+		silence.Reset(silenceLimit)
+		if welcome := response.GetWelcome(); welcome != nil {
+			return welcome, nil
+		}
+		if response.GetHeartbeat() == nil {
+			return nil, errors.New("the controller did not begin with a welcome: check its version")
+		}
 	}
-	if response.GetWelcome() == nil {
-		return nil, errors.New("the controller did not begin with a welcome: check its version")
-	}
-	return response.GetWelcome(), nil
 }
 
 func (u *Uplink) setAttached(attached bool) {

@@ -95,6 +95,9 @@ func (v *View) Session(a, b string) Session {
 // Sessions yields a node's sessions by peer, in no order.
 func (v *View) Sessions(node string) iter.Seq2[string, Session] { return maps.All(v.sessions[node]) }
 
+// CountSessions returns how many Sessions yields.
+func (v *View) CountSessions(node string) int { return len(v.sessions[node]) }
+
 // Entry returns what a node publishes under a [Name], or nil.
 func (v *View) Entry(node, name string) *weftv1.Entry { return v.entries[node][name] }
 
