@@ -176,36 +176,53 @@ func (m *measurement) startSessions(ctx context.Context) error {
 	return m.awaitAgents(ctx, "their sessions", func(a *simulated.Agent) bool { return a.Sessions() == 2*sessionsStarted })
 }
 
-// checkDirectory compares every entry of the directory with the agents' own.
+// checkDirectory compares the directory with the agents' own entries. A node that
+// was marked down sends its marker again ahead of its state, so a shortage is
+// reported and then waited out.
 func (m *measurement) checkDirectory(ctx context.Context) error {
+	var lacking int
+	list := func(ctx context.Context) (err error) {
+		lacking, err = m.countLacking(ctx)
+		return err
+	}
+	if err := m.timed(ctx, "directory listed", nil, list); err != nil || lacking == 0 {
+		return err
+	}
+	m.report(figure{name: "missing from the directory", value: float64(lacking), unit: "entries", limit: new(0.0)})
+	return m.timed(ctx, "directory whole again", nil, func(ctx context.Context) error {
+		return poll(ctx, time.Second, func() error {
+			if err := list(ctx); err != nil || lacking == 0 {
+				return err
+			}
+			return fmt.Errorf("it lacks %d entries", lacking)
+		})
+	})
+}
+
+// countLacking fails if the directory has an entry that its agent does not.
+func (m *measurement) countLacking(ctx context.Context) (int, error) {
 	want := map[string]*weftv1.Entry{}
 	for _, a := range m.agents {
 		for _, entry := range a.Entries() {
 			want[a.Name()+"/"+entry.GetName()] = entry
 		}
 	}
-	return m.timed(ctx, "directory listed", nil, func(ctx context.Context) error {
-		for request := (&weftv1.ListSegmentsRequest{PageSize: 1000}); ; {
-			page, err := weftv1.NewFabricServiceClient(m.operator).ListSegments(ctx, request)
-			if err != nil {
-				return err
-			}
-			for _, entry := range page.GetEntries() {
-				key := entry.GetNode() + "/" + entry.GetName()
-				if !proto.Equal(entry, want[key]) {
-					return fmt.Errorf("it has %v where the agent has %v", entry, want[key])
-				}
-				delete(want, key)
-			}
-			if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
-				break
-			}
+	for request := (&weftv1.ListSegmentsRequest{PageSize: 1000}); ; {
+		page, err := weftv1.NewFabricServiceClient(m.operator).ListSegments(ctx, request)
+		if err != nil {
+			return 0, err
 		}
-		if len(want) > 0 {
-			return fmt.Errorf("it lacks %d entries", len(want))
+		for _, entry := range page.GetEntries() {
+			key := entry.GetNode() + "/" + entry.GetName()
+			if !proto.Equal(entry, want[key]) {
+				return 0, fmt.Errorf("it has %v where the agent has %v", entry, want[key])
+			}
+			delete(want, key)
 		}
-		return nil
-	})
+		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+			return len(want), nil
+		}
+	}
 }
 
 func (m *measurement) idle(ctx context.Context) error {
