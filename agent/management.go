@@ -11,6 +11,8 @@ import (
 
 	"github.com/weftfabric/weft/agent/internal/management"
 	"github.com/weftfabric/weft/agent/internal/peers"
+	"github.com/weftfabric/weft/dataplane/rdma"
+	"github.com/weftfabric/weft/internal/fabricconfig"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -104,6 +106,18 @@ func (m managed) Linked(node string) bool {
 	_, linked := m.Route(node)
 	return linked
 }
+
+func (m managed) RDMAEnabled() bool { return m.members.RDMA() != fabricconfig.RDMAOff }
+
+func (m managed) OpenDatagrams() (rdma.DatagramPort, error) {
+	devices, err := m.rdma.open()
+	if err != nil {
+		return nil, err
+	}
+	return devices.OpenDatagrams()
+}
+
+func (m managed) Admit(node string) error { return m.members.Admit(node) }
 
 func (m managed) Clients() int { return m.host.Clients() }
 

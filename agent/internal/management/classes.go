@@ -13,12 +13,15 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-// The classes. Ping answers with the request; management.proto has the others' bodies.
+// The classes. Ping answers with the request. Pairing takes a secret and the
+// asker's RDMA address, and answers with the node's. management.proto has the
+// others' bodies.
 var (
 	classPing        = Class{ID: 1, Version: 1}
 	classInformation = Class{ID: 2, Version: 1}
 	classCounters    = Class{ID: 3, Version: 1}
 	classTrace       = Class{ID: 4, Version: 1}
+	classPairing     = Class{ID: 5, Version: 1}
 )
 
 // maxCounterPages bounds the datagrams that one node's counters may take.
@@ -39,6 +42,7 @@ func (s *Service) answerCounters(_ context.Context, _ string, request []byte) ([
 	counters := &weftv1.Counters{Sessions: uint32(len(links)), Clients: uint32(s.agent.Clients()), Drops: s.agent.Drops()}
 	counters.Drops["late_answer"], counters.Drops["malformed_datagram"] = drops.Late, drops.Malformed
 	counters.Drops["unbound_request"], counters.Drops["busy_request"] = drops.Unbound, drops.Busy
+	counters.Drops["rejected_rdma_packet"] = s.pairings.rejected.Load()
 	links = slices.DeleteFunc(links, func(l *weftv1.LinkCounters) bool { return l.GetPeer() < query.GetFirstPeer() })
 	const nextPeerBytes = 260
 	counters.Links = fitting(links, MaxBodyBytes-proto.Size(counters)-nextPeerBytes)

@@ -2,7 +2,8 @@
 // a sick pair can still be examined.
 //
 // An Exchange matches requests with answers (exchange.go, binding.go) over a
-// Transport that may lose them (datagram.go, lines.go). The Service binds the
+// Transport that may lose them (datagram.go): TLS connections (lines.go) or RDMA
+// datagrams (pairings.go, seal.go, rdma.go, neighbours.go). The Service binds the
 // agent's classes (service.go, classes.go) and uses them to trace (trace.go),
 // to sweep (sweep.go, witness.go) as the controller asks (stream.go), and to
 // raise traps (traps.go).
@@ -24,7 +25,7 @@ const (
 	maxServingEach = 64
 )
 
-// Path is one way to a node: an address of its own, or a relay.
+// Path is one way to a node: an address of its own, rdmaAddress, or a relay.
 type Path struct{ Node, Address, Via string }
 
 func (p Path) String() string {

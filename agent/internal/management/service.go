@@ -3,6 +3,7 @@ package management
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"net"
 	"sync"
 	"time"
@@ -24,6 +25,7 @@ const (
 
 // Agent is the rest of the agent. Its errors are *fault.Errors.
 type Agent interface {
+	RDMA
 	// Dial is a Dialer. The far end passes the connection to Service.Serve.
 	Dial(ctx context.Context, to Path) (net.Conn, error)
 	// Lookup asks the controller for a node's addresses.
@@ -50,11 +52,15 @@ type Service struct {
 	agent    Agent
 	node     string
 	lines    *lines
+	pairings *pairings
 	exchange *Exchange
 	traps    *traps
 	findings *findings
 
-	ping, information, counters, trace *Binding
+	ping, information, counters, trace, pairing *Binding
+
+	neighbours *neighbours
+	announcer  announcer
 
 	// sweepNow holds a token if a sweep is due before its time.
 	sweepNow chan struct{}
@@ -74,13 +80,17 @@ func New(agent Agent) (*Service, error) {
 		sweepNow:   make(chan struct{}, 1),
 		remembered: map[string][]string{},
 	}
-	s.exchange = NewExchange(s.lines)
-	s.lines.receive = s.exchange.Receive
-	var errs [4]error
+	s.neighbours = &neighbours{self: s.node, seed: maphash.MakeSeed()}
+	s.pairings = &pairings{devices: agent, introduce: s.introduce, announced: s.neighbours.hear}
+	s.pairings.ctx, s.pairings.cancel = context.WithCancel(context.Background())
+	s.exchange = NewExchange(transports{s.lines, s.pairings})
+	s.lines.receive, s.pairings.receive = s.exchange.Receive, s.exchange.Receive
+	var errs [5]error
 	s.ping, errs[0] = s.exchange.Bind(classPing, echo)
 	s.information, errs[1] = s.exchange.Bind(classInformation, s.answerInformation)
 	s.counters, errs[2] = s.exchange.Bind(classCounters, s.answerCounters)
 	s.trace, errs[3] = s.exchange.Bind(classTrace, s.answerTrace)
+	s.pairing, errs[4] = s.exchange.Bind(classPairing, s.pairings.grant)
 	return s, errors.Join(errs[:]...)
 }
 
@@ -94,9 +104,10 @@ func (s *Service) Run(ctx context.Context, controller weftv1.ProbeServiceClient)
 }
 
 func (s *Service) stop() {
-	for _, b := range []*Binding{s.ping, s.information, s.counters, s.trace} {
+	for _, b := range []*Binding{s.ping, s.information, s.counters, s.trace, s.pairing} {
 		b.Unbind()
 	}
+	s.pairings.close()
 	s.lines.close()
 	s.traps.close()
 }
@@ -191,6 +202,13 @@ func (f finding) status() *weftv1.PathStatus {
 }
 
 func (s *Service) probe(ctx context.Context, path Path) finding {
+	if path.Address == rdmaAddress {
+		return s.probeRDMA(ctx, path)
+	}
+	return s.pingOver(ctx, path)
+}
+
+func (s *Service) pingOver(ctx context.Context, path Path) finding {
 	_, roundTrip, err := s.ping.Query(ctx, path, nil)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fault.New(fault.Unreachable, "no answer in time").At(path.Node)

@@ -16,6 +16,7 @@ import (
 
 // pipeAgent is an Agent whose every path is a pipe to one Service.
 type pipeAgent struct {
+	fakeRDMA
 	far    *Service
 	relays []string
 	links  []*weftv1.LinkCounters

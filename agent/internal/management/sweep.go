@@ -14,7 +14,8 @@ const (
 	// sweepEvery is the mean pause between sweeps, and sweepGap the least.
 	sweepEvery = 2 * time.Second
 	sweepGap   = 100 * time.Millisecond
-	// A sample is the controller's, and up to sessionPeers more that have a session.
+	// A sample is the controller's, up to sessionPeers more that have a session,
+	// and the neighbours on the RDMA network.
 	sessionPeers = 8
 	// maxPaths bounds the paths of one sweep. Its peers have equal shares.
 	maxPaths = 128
@@ -55,9 +56,10 @@ func (s *Service) sweep(ctx context.Context) {
 	s.mu.Lock()
 	plan := s.plan
 	s.mu.Unlock()
-	sample := s.withSessionPeers(plan.GetSample())
 	last, _ := s.findings.latest()
-	r := round{before: map[Path]*weftv1.PathStatus{}, demanded: plan.GetSweep() != last.GetSweep(), share: maxPaths / max(len(sample), 1)}
+	demanded := plan.GetSweep() != last.GetSweep()
+	sample := s.discover(ctx, s.withSessionPeers(plan.GetSample()), demanded)
+	r := round{before: map[Path]*weftv1.PathStatus{}, demanded: demanded, share: maxPaths / max(len(sample), 1)}
 	for _, status := range last.GetPaths() {
 		r.before[pathOf(status)] = status
 	}
@@ -85,9 +87,16 @@ func (s *Service) withSessionPeers(given []*weftv1.ProbeTarget) []*weftv1.ProbeT
 func (s *Service) sweepPeer(ctx context.Context, r round, peer *weftv1.ProbeTarget, alwaysRelayed bool) []*weftv1.PathStatus {
 	direct, relayed := directPaths(peer.GetNode(), peer.GetAddresses()), s.relayedPaths(peer.GetNode())
 	relayed = relayed[:min(len(relayed), r.share/2)]
-	direct = direct[:min(len(direct), r.share-len(relayed))]
+	room, overRDMA := r.share-len(relayed), s.agent.RDMAEnabled()
+	if overRDMA {
+		room--
+	}
+	direct = direct[:min(len(direct), room)]
 	found := atOnce(direct, func(path Path) *weftv1.PathStatus { return s.check(ctx, path, r.before[path]) })
 	cutOff := !slices.ContainsFunc(found, (*weftv1.PathStatus).GetUp)
+	if path := rdmaPath(peer.GetNode()); overRDMA && !cutOff {
+		found = append(found, s.check(ctx, path, r.before[path]))
+	}
 	if cutOff || alwaysRelayed {
 		found = append(found, atOnce(relayed, func(path Path) *weftv1.PathStatus {
 			before := r.before[path]
@@ -112,6 +121,9 @@ func (s *Service) check(ctx context.Context, path Path, before *weftv1.PathStatu
 	}
 	if fault.Has(found.err, fault.Permission) {
 		return nil // The node is shut out, and is about to leave the sample.
+	}
+	if path.Address == rdmaAddress && lacksRDMA(found.err) && before == nil {
+		return nil // There never was such a path.
 	}
 	status := found.status()
 	switch {

@@ -33,8 +33,17 @@ func (s *Service) answerTrace(ctx context.Context, from string, request []byte) 
 	if err != nil {
 		return proto.Marshal(&weftv1.TraceAnswer{Error: brief("it has no address for that node: " + err.Error())})
 	}
-	paths := atOnce(directPaths(query.GetNode(), addresses), func(path Path) *weftv1.PathStatus { return s.probe(ctx, path).status() })
-	return proto.Marshal(&weftv1.TraceAnswer{Paths: fitting(paths, MaxBodyBytes)})
+	paths := directPaths(query.GetNode(), addresses)
+	if query.GetNode() == from && s.agent.RDMAEnabled() {
+		paths = append(paths, rdmaPath(from))
+	}
+	var statuses []*weftv1.PathStatus
+	for _, found := range atOnce(paths, func(path Path) finding { return s.probe(ctx, path) }) {
+		if found.path.Address != rdmaAddress || !lacksRDMA(found.err) {
+			statuses = append(statuses, found.status())
+		}
+	}
+	return proto.Marshal(&weftv1.TraceAnswer{Paths: fitting(statuses, MaxBodyBytes)})
 }
 
 // Trace probes every path to a node, each relayed one hop by hop, and asks the
@@ -56,8 +65,9 @@ func (s *Service) Trace(ctx context.Context, node string) (*local.Trace, error) 
 		}
 		return traced
 	})
+	s.traceRDMA(ctx, trace)
 	if best := slices.IndexFunc(trace.Paths, func(p local.TracePath) bool { return p.Up }); best >= 0 {
-		s.askFarEnd(ctx, paths[best], trace)
+		s.askFarEnd(ctx, Path{Node: node, Address: trace.Paths[best].Address, Via: trace.Paths[best].Via}, trace)
 	}
 	s.markRoute(trace)
 	return trace, ctx.Err()
@@ -137,14 +147,17 @@ func (s *Service) markRoute(trace *local.Trace) {
 			trace.Session = &local.TraceSession{
 				Epoch: l.GetEpoch(), Link: l.GetKind(), Address: l.GetAddress(), Via: l.GetVia(),
 				BytesSent: l.GetBytesSent(), BytesReceived: l.GetBytesReceived(), Resumes: l.GetResumes(),
+				HardwareBytes: l.GetHardwareBytes(),
 			}
 		}
 	}
 	var route *local.TracePath
+	overRDMA := link.GetUp() && link.GetKind() == rdmaAddress
 	for i := range trace.Paths {
 		switch p := &trace.Paths[i]; {
+		case (p.Address == rdmaAddress) != overRDMA:
 		case link.GetUp() && p.Via != link.GetVia():
-		case link.GetUp() && (p.Via != "" || p.Address == link.GetAddress()):
+		case link.GetUp() && (overRDMA || p.Via != "" || p.Address == link.GetAddress()):
 			p.Route = true
 			return
 		case p.Up && (route == nil || (p.Via == "") == (route.Via == "") && p.RoundTrip < route.RoundTrip):
@@ -153,7 +166,7 @@ func (s *Service) markRoute(trace *local.Trace) {
 	}
 	if route != nil {
 		route.Route = true
-	} else if link.GetUp() {
+	} else if link.GetUp() && !overRDMA {
 		trace.Notes = append(trace.Notes, "no direct path answers, yet the session has a direct link: "+trace.To+" may have dialled it")
 	}
 }
