@@ -3,24 +3,24 @@ package rdma
 import (
 	"encoding/binary"
 	"math"
+	"net/netip"
 
 	"github.com/weftfabric/weft/dataplane/fault"
+	"github.com/weftfabric/weft/dataplane/rdma/device"
+	"github.com/weftfabric/weft/dataplane/rdma/qp"
 )
 
 // paramsVersion changes with the layout of params, of the rings or of a notice.
 const paramsVersion = 1
 
-// Queue pair and packet sequence numbers have 24 bits.
-const max24 = 1<<24 - 1
-
 // params is what one end of a link tells the other. It is encoded as the
 // version's byte and then these fields, big-endian.
 type params struct {
-	GID [16]byte
-	LID uint16
-	// Ethernet is set for RoCE, and clear for InfiniBand.
-	Ethernet bool
-	MTUBytes uint16
+	GID      [16]byte
+	LID      uint16
+	GIDType  device.GIDType
+	PKey     device.PKey
+	MTU      qp.MTU
 	QPN, PSN uint32
 	// Reads is how many reads and atomics this end can serve at once.
 	Reads           uint8
@@ -52,11 +52,11 @@ func parseParams(b []byte) (params, error) {
 
 func (p params) check() error {
 	switch {
-	case p.MTUBytes < 256 || p.MTUBytes > 4096 || p.MTUBytes&(p.MTUBytes-1) != 0:
-		return corrupt("its MTU is %d", p.MTUBytes)
-	case p.QPN < 2 || p.QPN >= max24: // 0 and 1 are the kernel's, and the last means multicast
+	case !p.MTU.Valid():
+		return corrupt("its MTU is %d", p.MTU)
+	case p.QPN < 2 || p.QPN >= qp.MaxNumber: // 0 and 1 are the kernel's, and the last means multicast
 		return corrupt("its queue pair number is %d", p.QPN)
-	case p.PSN > max24:
+	case p.PSN > qp.MaxNumber:
 		return corrupt("its sequence number is %d", p.PSN)
 	case p.Reads == 0:
 		return corrupt("it serves no reads")
@@ -64,6 +64,22 @@ func (p params) check() error {
 		return corrupt("its largest message has %d bytes, and a link needs %d", p.MaxMessageBytes, ringBytes)
 	case p.Addr > math.MaxUint64-sharedBytes:
 		return corrupt("its ring is at %#x", p.Addr)
+	}
+	return nil
+}
+
+func (p params) addr() netip.Addr { return netip.AddrFrom16(p.GID).Unmap() }
+
+// reaches says why the two ports cannot talk, if their parameters show it.
+func (p params) reaches(peer params) error {
+	switch {
+	case p.GIDType != peer.GIDType:
+		return fault.New(fault.Unreachable, "this RDMA port speaks %v and the peer's %v: choose ports and GIDs of one kind", p.GIDType, peer.GIDType)
+	case p.GIDType == device.RoCEv2 && p.addr().Is4() != peer.addr().Is4():
+		return fault.New(fault.Unreachable, "the GID %v cannot reach the peer's %v: choose GIDs of one IP version", p.addr(), peer.addr())
+	case !p.PKey.Admits(peer.PKey):
+		return fault.New(fault.Permission, "the P_Key %#04x cannot talk to the peer's %#04x: put both ports in one partition, at least one as a full member",
+			uint16(p.PKey), uint16(peer.PKey))
 	}
 	return nil
 }

@@ -1,15 +1,11 @@
 package rdma
 
-import (
-	"io"
-
-	"github.com/weftfabric/weft/dataplane/fault"
-)
+import "github.com/weftfabric/weft/dataplane/fault"
 
 // Each end of a link has one registered area that the peer can reach, and one
 // that it cannot:
 //
-//	shared:  | inbound ring, ringBytes | the word that flushing reads read |
+//	shared:  | inbound ring, ringBytes | the word that probes read |
 //	private: | outbound ring, ringBytes | a word for each of opSlots |
 //
 // A writer copies bytes into its outbound ring, and an RDMA write takes them to
@@ -22,7 +18,7 @@ import (
 const (
 	ringBytes    = 512 << 10
 	wordBytes    = 8
-	sharedBytes  = ringBytes + wordBytes
+	sharedBytes  = ringBytes + 4096 // a whole page, which keeps the other ring aligned
 	privateBytes = ringBytes + opSlots*wordBytes
 
 	// creditBytes is how much a reader frees before it says so.
@@ -39,6 +35,8 @@ const (
 	noticeCredit notice = 2 << 30 // the stream has been read up to the position
 	noticeEnd    notice = 3 << 30 // the stream ends at the position
 )
+
+func (n notice) kind() notice { return n &^ positionMask }
 
 func (n notice) at(position uint64) notice { return n | notice(position&positionMask) }
 
@@ -63,7 +61,7 @@ func (r *rings) hear(n notice) error {
 	if r.ended {
 		return corrupt("it wrote after the end of its stream")
 	}
-	switch n &^ positionMask {
+	switch n.kind() {
 	case noticeData:
 		more := n.since(r.arrived)
 		if room := r.credited + ringBytes - r.arrived; more == 0 || more > room {
@@ -91,11 +89,10 @@ func corrupt(format string, args ...any) error {
 	return fault.New(fault.Corrupt, "the peer broke the protocol of the RDMA link: "+format, args...)
 }
 
+func (r *rings) unread() uint64 { return r.arrived - r.read }
+
 // take copies bytes that have arrived into bufs.
-func (r *rings) take(bufs [][]byte) (int, error) {
-	if r.ended && r.read == r.arrived {
-		return 0, io.EOF
-	}
+func (r *rings) take(bufs [][]byte) int {
 	start := r.read
 	for _, buf := range bufs {
 		for len(buf) > 0 && r.read < r.arrived {
@@ -105,7 +102,7 @@ func (r *rings) take(bufs [][]byte) (int, error) {
 			r.read += uint64(n)
 		}
 	}
-	return int(r.read - start), nil
+	return int(r.read - start)
 }
 
 // credit returns the notice to send, if enough has been read for one.

@@ -1,0 +1,9 @@
+//go:build !rdma
+
+package rdma
+
+import "github.com/weftfabric/weft/dataplane/fault"
+
+func hostHardware() (hardware, error) {
+	return nil, fault.New(fault.Invalid, "this weft was built without RDMA: install libibverbs-dev, and build it with CGO_ENABLED=1 go build -tags rdma")
+}
