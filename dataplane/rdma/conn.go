@@ -216,7 +216,7 @@ func (c *conn) complete(done *verbs.Completion) {
 		c.ops.retire(count, c.private.memory[ringBytes:])
 	case done.Kind != verbs.ReceivedWrite:
 		c.fail(corrupt("it sent a message that is no write"))
-	case c.err == nil:
+	case !c.halted:
 		if err := c.rings.hear(notice(done.Immediate)); err != nil {
 			c.fail(err)
 		} else if c.rings.ended {
@@ -355,7 +355,8 @@ func (c *conn) sayFarewell() {
 	c.submit()
 	c.err = errClosed
 	deadline := time.Now().Add(farewellTime)
-	for pause := 20 * time.Microsecond; c.acked < c.sent && !c.halted && time.Now().Before(deadline); pause += pause / 2 {
+	awaited := func() bool { return c.acked < c.sent && !c.halted && !c.rings.ended }
+	for pause := 20 * time.Microsecond; awaited() && time.Now().Before(deadline); pause += pause / 2 {
 		c.mu.Unlock()
 		time.Sleep(min(pause, time.Until(deadline)))
 		c.mu.Lock()

@@ -105,9 +105,7 @@ func TestStalledLinkLeavesReceivesForTheRest(t *testing.T) {
 	flooder, stalled := linkPair(t, f)
 	a, b := linkPair(t, f)
 	data := noise(1, 4*receiveSlots)
-	for i := range data {
-		succeed(t, writeAll(flooder, data[i:i+1]))
-	}
+	succeed(t, writeAllSingly(flooder, data))
 	carry(t, a, b, data)
 	if got, err := readUpTo(stalled, len(data)); err != nil || !bytes.Equal(got, data) {
 		t.Fatalf("the stalled link lost bytes: %v", err)
@@ -131,6 +129,27 @@ func TestBadNoticeFailsOnlyItsLink(t *testing.T) {
 		}
 	}
 	carry(t, a, b, noise(1, 100))
+}
+
+func TestWritingPastTheEndStopsTheQueuePair(t *testing.T) {
+	liar, victim := linkPair(t, testFabric(t))
+	liar.mu.Lock()
+	liar.stage(verbs.OpWriteImmediate, 0, 0, noticeEnd)
+	liar.submit()
+	liar.mu.Unlock()
+	if err := failureOf(victim); !errors.Is(err, io.EOF) {
+		t.Fatal(err)
+	}
+	if err := writeAllSingly(liar, make([]byte, 4*receiveSlots)); !fault.Has(err, fault.Unreachable) {
+		t.Fatalf("the flood went on: %v", err)
+	}
+}
+
+func writeAllSingly(l link.Link, data []byte) (err error) {
+	for i := 0; i < len(data) && err == nil; i++ {
+		err = writeAll(l, data[i:i+1])
+	}
+	return err
 }
 
 func TestCloseDeliversLastWordsThenEOF(t *testing.T) {

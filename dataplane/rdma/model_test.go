@@ -205,7 +205,7 @@ func (p *modelPair) run() {
 }
 
 func (p *modelPair) execute(r verbs.SendRequest, peer *modelPair) verbs.Status {
-	var here, there qp.Access = qp.LocalWrite, qp.RemoteAtomic
+	here, there := qp.LocalWrite, qp.RemoteAtomic
 	switch r.Op {
 	case verbs.OpWrite, verbs.OpWriteImmediate:
 		here, there = 0, qp.RemoteWrite

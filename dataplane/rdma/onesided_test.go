@@ -216,9 +216,11 @@ func TestNothingAllocatesOnTheWay(t *testing.T) {
 	ops, done := []link.Op{transfer(link.Write, local, 0, remote, 0, 64)}, make([]link.Completion, 1)
 	bufs := [][]byte{{1}}
 	once := func(step func() (int, error)) {
-		for n, err := 0, error(nil); n == 0; runtime.Gosched() {
-			if n, err = step(); err != nil {
+		for ; ; runtime.Gosched() {
+			if n, err := step(); err != nil {
 				t.Fatal(err)
+			} else if n > 0 {
+				return
 			}
 		}
 	}

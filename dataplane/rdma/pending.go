@@ -18,8 +18,8 @@ import (
 const (
 	// A link gives up on a silent peer after 7 tries of 268 ms. With a retry
 	// count of 7, Soft-RoCE would never give up.
-	ackTimeout qp.Timeout = 16
-	retryCount            = 6
+	ackTimeout = 16
+	retryCount = 6
 	// A peer that has no receive posted is tried every 0.64 ms for ever, as a
 	// full socket would be waited for: it is the session that times a peer out.
 	rnrTimer = 12
