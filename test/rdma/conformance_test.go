@@ -5,12 +5,15 @@ package rdma_test
 import (
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 )
 
 // The suite's peers send each other far more than this.
 const conformanceBytes = 64 << 20
+
+var slow = regexp.MustCompile(`(?m)^--- PASS: \w+ \([1-9].*`)
 
 // Peers on one host use no link, so only that placement is left out.
 func TestConformanceOverRDMA(t *testing.T) {
@@ -22,6 +25,6 @@ func TestConformanceOverRDMA(t *testing.T) {
 		if err != nil || passed == 0 || strings.Contains(string(out), "--- SKIP") {
 			t.Fatalf("the suite: %v\n%s", err, out)
 		}
-		t.Logf("%d tests passed", passed)
+		t.Logf("%d tests passed; these took a second or more:\n%s", passed, strings.Join(slow.FindAllString(string(out), -1), "\n"))
 	})
 }

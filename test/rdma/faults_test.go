@@ -18,14 +18,13 @@ import (
 // gidIndex returns where the kernel lists a GID of the device.
 func (d device) gidIndex(gid string) string {
 	d.t.Helper()
-	for index := range 16 {
+	index := 0
+	fabrictest.Eventually(d.t, d.name+" to have the GID "+gid, func() bool {
+		index = (index + 1) % 8
 		text, _ := os.ReadFile("/sys/class/infiniband/" + d.name + "/ports/1/gids/" + strconv.Itoa(index)) // an empty entry may not be read
-		if strings.TrimSpace(string(text)) == gid {
-			return strconv.Itoa(index)
-		}
-	}
-	d.t.Fatalf("%s has no GID %s", d.name, gid)
-	return ""
+		return strings.TrimSpace(string(text)) == gid
+	})
+	return strconv.Itoa(index)
 }
 
 func (f fabric) restartAgents(flags ...string) {
@@ -50,11 +49,12 @@ func (f fabric) goesTo(address string) {
 func TestARoutableGIDIsChosenAndAFlagOverridesIt(t *testing.T) {
 	// Every table begins with a link-local entry, and the first device has no other.
 	newDevice(t, "local")
-	six := newDevice(t, "six", "2001:db8::1/64", "2001:db8::2/64")
+	six := newDevice(t, "six", "2001:db8::1/64")
 	f := start(t, fabrictest.Options{RDMA: fabricconfig.RDMARequire})
 	f.goesTo("192.0.2.1")
 	f.restartAgents("--rdma-device=six")
 	f.goesTo("2001:db8::1")
+	change(t, "ip address add 2001:db8::2/64 nodad dev "+six.netdevice)
 	f.restartAgents("--rdma-gid-index="+six.gidIndex("2001:0db8:0000:0000:0000:0000:0000:0002"), "--rdma-mtu=1024", "--rdma-port=1", "--rdma-pkey=0xffff")
 	f.goesTo("2001:db8::2")
 }
@@ -68,7 +68,8 @@ func TestLowLockedMemoryLimitIsNamed(t *testing.T) {
 	}})
 	f.refusesRequire("node n2", "64 KiB", "ulimit -l")
 	f.setPolicy(fabricconfig.RDMAPrefer)
-	must(t, f.pair().round())
+	_, imported := f.share(4096)
+	must(t, imported.Put(fabrictest.Context(t), []byte("over TCP"), 0))
 	f.awaitExcuse("64 KiB")
 }
 
@@ -78,31 +79,41 @@ func TestLinkThatFailsAfterEachConnectBacksOff(t *testing.T) {
 	p := f.pair()
 	f.awaitRoute(overRDMA, "")
 	// A link that lasts 5 s ends the doubling, and a slow guest may let one.
-	var pause time.Duration
-	for tries := 0; pause < 4*time.Second; tries++ {
-		if tries == 8 {
-			t.Fatalf("the pause is only %v", pause)
-		}
+	for range 10 {
 		d.remove()
-		d.add()
 		f.awaitRoute(overTCP, "")
 		must(t, p.imported.Put(fabrictest.Context(t), []byte("over TCP"), 0))
-		_, rest, held := strings.Cut(f.Node(1).Run(t, "trace", "n2"), "avoids the path over RDMA for ")
-		if held {
-			text, _, _ := strings.Cut(rest, " ")
-			pause, _ = time.ParseDuration(text)
-		}
-		if pause >= 4*time.Second {
+		asked, pause := time.Now(), f.pause()
+		if pause > 2*time.Second { // The first two are of 1 s and 2 s.
 			f.awaitExcuse("not over RDMA")
+			return
 		}
+		d.add()
 		p.requireSameSession(f.awaitRoute(overRDMA, ""))
+		if waited := time.Since(asked); waited < pause {
+			t.Fatalf("the session returned after %v of a pause of %v", waited, pause)
+		}
 	}
+	t.Error("the pauses do not grow")
+}
+
+// pause returns how long n1 will stay away from RDMA, as its trace says.
+func (f fabric) pause() time.Duration {
+	_, rest, held := strings.Cut(f.Node(1).Run(f.t, "trace", "n2"), "avoids the path over RDMA for ")
+	if !held {
+		return 0
+	}
+	text, _, _ := strings.Cut(rest, " ")
+	pause, err := time.ParseDuration(text)
+	must(f.t, err)
+	return pause
 }
 
 func TestPortsThatDoNotReachEachOtherLeaveTCPAlone(t *testing.T) {
 	newDevice(t, "rxe1", "198.51.100.1/24")
 	f := start(t, fabrictest.Options{RDMA: fabricconfig.RDMAPrefer, AgentFlags: map[string][]string{"n1": {"--rdma-device=rxe0"}, "n2": {"--rdma-device=rxe1"}}})
-	must(t, f.pair().round())
+	_, imported := f.share(4096)
+	must(t, imported.Put(fabrictest.Context(t), []byte("over TCP"), 0))
 	f.awaitExcuse("not over RDMA")
 	if log := f.Node(1).Log(); strings.Contains(log, "link=rdma") {
 		t.Error("the session moved to a link that carries nothing")

@@ -89,6 +89,7 @@ func TestDeviceRemovedInMidTransfer(t *testing.T) {
 	p := f.pair()
 	f.awaitRoute(overRDMA, "")
 	p.roundOver(d)
+	says(t, f.Node(1).Run(t, "trace", "n2"), "rdma link", "one-sided in hardware")
 	load := traffic.Start(t, f.Node(1), f.Node(2))
 	p.during(d, func() {
 		d.remove()
