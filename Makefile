@@ -9,10 +9,14 @@ export CGO_ENABLED := 0
 
 GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
 
-.PHONY: build test test-python test-lab chaos race lint vet generate check-generated fuzz demo bench bench-scale clean
+.PHONY: build build-rdma test test-python test-lab test-rdma chaos race lint vet generate check-generated fuzz demo bench bench-scale clean
 
 build:
 	$(GO) build -o bin/weft ./cmd/weft
+
+# Needs a C compiler and libibverbs-dev.
+build-rdma:
+	CGO_ENABLED=1 $(GO) build -tags rdma -o bin/weft ./cmd/weft
 
 # The test cache cannot see a change to the weft binary, so it is turned off. The
 # end-to-end tests mostly wait, so more packages run at once than there are CPUs.
@@ -34,6 +38,10 @@ FAULTS ?= 210
 SEED   ?= 0
 chaos:
 	$(GO) test -count=1 -v -timeout 60m -tags lab -run TestChaos ./test/chaos -faults $(FAULTS) -seed $(SEED)
+
+# Needs Debian, qemu-system-x86, kmod, ibverbs-providers and what build-rdma does.
+test-rdma:
+	test/lab/test-rdma
 
 # Needs a C compiler.
 race:
