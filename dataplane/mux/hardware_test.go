@@ -180,7 +180,7 @@ func TestPinsEndWithWhatTheyAreFor(t *testing.T) {
 	})
 	t.Run("import", func(t *testing.T) {
 		r := newRig(t, true, false)
-		r.client.Close(errOver)
+		r.Close(errOver)
 		if receive(r.far, r.served.Done()); r.cable.far.pinned() != 0 {
 			t.Error("the key outlived the import")
 		}
