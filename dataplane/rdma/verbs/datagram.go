@@ -52,12 +52,12 @@ func (q *QP) Attach(group [16]byte, lid uint16) error {
 	if q.kind != qp.UD {
 		return fault.New(fault.Invalid, "an %v queue pair cannot join a multicast group: use UD", q.kind)
 	}
-	status, err := C.ibv_attach_mcast(q.c, (*C.union_ibv_gid)(&group), C.uint16_t(lid))
+	status, err := C.ibv_attach_mcast(q.c, &group, C.uint16_t(lid))
 	return check("join a multicast group", status, err)
 }
 
 // Detach undoes Attach.
 func (q *QP) Detach(group [16]byte, lid uint16) error {
-	status, err := C.ibv_detach_mcast(q.c, (*C.union_ibv_gid)(&group), C.uint16_t(lid))
+	status, err := C.ibv_detach_mcast(q.c, &group, C.uint16_t(lid))
 	return check("leave a multicast group", status, err)
 }

@@ -13,8 +13,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/rdma/qp"
 )
 
-// SRQ is a receive queue that queue pairs share. Its buffers belong to its own
-// protection domain, which need not be theirs.
+// SRQ is a receive queue that queue pairs share.
 type SRQ struct{ c *C.struct_ibv_srq }
 
 // NewSRQ makes a queue of at least depth entries.
