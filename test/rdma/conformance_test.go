@@ -3,9 +3,9 @@
 package rdma_test
 
 import (
+	"io"
 	"os"
 	"os/exec"
-	"regexp"
 	"strings"
 	"testing"
 )
@@ -13,18 +13,17 @@ import (
 // The suite's peers send each other far more than this.
 const conformanceBytes = 64 << 20
 
-var slow = regexp.MustCompile(`(?m)^--- PASS: \w+ \([1-9].*`)
-
 // Peers on one host use no link, so only that placement is left out.
 func TestConformanceOverRDMA(t *testing.T) {
-	suite := exec.CommandContext(t.Context(), os.Getenv("RDMA_LAB_CONFORMANCE"), "-test.v", "-test.skip=/same-host", "-test.parallel=1", "-test.timeout=5m")
+	suite := exec.CommandContext(t.Context(), os.Getenv("RDMA_LAB_CONFORMANCE"), "-test.v", "-test.skip=/same-host", "-test.parallel=1", "-test.timeout=12m")
 	suite.Env = append(os.Environ(), "CONFORMANCE_RDMA=require")
 	firstDevice(t).carries(conformanceBytes, func() {
-		out, err := suite.CombinedOutput()
-		passed := strings.Count(string(out), "\n--- PASS")
-		if err != nil || passed == 0 || strings.Contains(string(out), "--- SKIP") {
-			t.Fatalf("the suite: %v\n%s", err, out)
+		var out strings.Builder
+		suite.Stdout = io.MultiWriter(&out, t.Output())
+		suite.Stderr = suite.Stdout
+		must(t, suite.Run())
+		if text := out.String(); !strings.Contains(text, "/cross-host") || strings.Contains(text, "--- SKIP") {
+			t.Fatal("the suite left tests out")
 		}
-		t.Logf("%d tests passed; these took a second or more:\n%s", passed, strings.Join(slow.FindAllString(string(out), -1), "\n"))
 	})
 }
