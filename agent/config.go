@@ -29,6 +29,9 @@ type Config struct {
 	CredentialsDir string
 	// TokenFile holds the join token with which it gets them.
 	TokenFile string
+	// ServiceAccountTokenFile holds a Kubernetes token to join with instead, and
+	// ControllerCAFile the roots by which the agent then knows a controller.
+	ServiceAccountTokenFile, ControllerCAFile string
 	// Controllers are the host:port addresses of the controller's replicas.
 	Controllers []string
 	// Listen is the host:port on which other agents open links. Port 0 picks a
@@ -52,6 +55,12 @@ type Config struct {
 	// or ctx ends. dial attaches to this agent with the identity of conn's peer;
 	// the gateway closes what it has dialled before it returns.
 	Gateway func(ctx context.Context, conn net.Conn, dial local.Dialer)
+	// KubeletDir, if set, is the kubelet's root folder, and makes the agent the CSI
+	// driver named CSIDriver.
+	KubeletDir, CSIDriver string
+	// HealthListen is the host:port that serves /livez and /readyz over plain HTTP.
+	// If it is empty, nothing does.
+	HealthListen string
 	// Log receives the agent's log. Nil means slog.Default().
 	Log *slog.Logger
 	// Ready, if set, is called with the link listener's address once the local

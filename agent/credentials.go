@@ -15,16 +15,22 @@ import (
 // joinedDir is where, in the state folder, a node that joined keeps its credentials.
 const joinedDir = "identity"
 
+// A keeper looks after the node's credentials until ctx ends.
+type keeper func(ctx context.Context, agent enrol.Agent) error
+
 // identify returns the node's credentials, and the loop that looks after them.
 // The caller holds the state folder.
-func identify(ctx context.Context, config Config) (*pki.Credentials, func(context.Context), error) {
+func identify(ctx context.Context, config Config) (*pki.Credentials, keeper, error) {
+	if config.ServiceAccountTokenFile+config.ControllerCAFile != "" {
+		return identifyByAccount(ctx, config)
+	}
 	if config.CredentialsDir == "" {
 		source := enrol.Config{
 			Dir: filepath.Join(config.StateDir, joinedDir), Node: config.Node, TokenFile: config.TokenFile,
 			Controllers: config.Controllers, Log: config.Log,
 		}
 		credentials, err := enrol.Obtain(ctx, source)
-		return credentials, func(ctx context.Context) { enrol.Keep(ctx, source, credentials) }, err
+		return credentials, func(ctx context.Context, _ enrol.Agent) error { enrol.Keep(ctx, source, credentials); return nil }, err
 	}
 	if config.TokenFile != "" {
 		return nil, nil, errors.New("the agent has both --credentials and --token-file: give one (check WEFT_CREDENTIALS too)")
@@ -36,7 +42,22 @@ func identify(ctx context.Context, config Config) (*pki.Credentials, func(contex
 	if err := credentials.CheckExpiry(); err != nil {
 		return nil, nil, fmt.Errorf("%w: issue a new one", err)
 	}
-	return credentials, func(ctx context.Context) { enrol.Watch(ctx, credentials, config.Log) }, nil
+	return credentials, func(ctx context.Context, _ enrol.Agent) error { enrol.Watch(ctx, credentials, config.Log); return nil }, nil
+}
+
+func identifyByAccount(ctx context.Context, config Config) (*pki.Credentials, keeper, error) {
+	switch {
+	case config.ServiceAccountTokenFile == "" || config.ControllerCAFile == "":
+		return nil, nil, errors.New("--service-account-token and --controller-ca go together: give both")
+	case config.CredentialsDir+config.TokenFile != "":
+		return nil, nil, errors.New("the agent has --service-account-token as well as --credentials or --token-file: give one")
+	}
+	account := enrol.Account{
+		Dir: filepath.Join(config.StateDir, joinedDir), Node: config.Node, TokenFile: config.ServiceAccountTokenFile,
+		RootsFile: config.ControllerCAFile, Controllers: config.Controllers, Log: config.Log,
+	}
+	credentials, err := account.Obtain(ctx)
+	return credentials, func(ctx context.Context, agent enrol.Agent) error { return account.Keep(ctx, credentials, agent) }, err
 }
 
 // screenVoid refuses a certificate from before the removal of a node whose name is

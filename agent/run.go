@@ -7,14 +7,17 @@ import (
 	"log/slog"
 	"net"
 	"runtime"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weftfabric/weft/agent/internal/enrol"
 	"github.com/weftfabric/weft/agent/internal/host"
 	"github.com/weftfabric/weft/agent/internal/membership"
 	"github.com/weftfabric/weft/agent/internal/peers"
 	"github.com/weftfabric/weft/agent/internal/state"
 	"github.com/weftfabric/weft/agent/internal/uplink"
+	"github.com/weftfabric/weft/internal/health"
 )
 
 // Run serves until ctx ends.
@@ -25,6 +28,12 @@ func Run(ctx context.Context, config Config) error {
 	}
 	config.Log = cmp.Or(config.Log, slog.Default())
 	log := config.Log
+	var serving atomic.Bool
+	stopProbes, err := health.Start(ctx, config.HealthListen, serving.Load, "the agent is starting, or has yet to join: see its log")
+	if err != nil {
+		return err
+	}
+	defer stopProbes()
 	folder, err := state.Open(config.StateDir)
 	if err != nil {
 		return err
@@ -87,10 +96,13 @@ func Run(ctx context.Context, config Config) error {
 	for _, loop := range loops {
 		parts.Go(func() error { return loop(ctx) })
 	}
-	parts.Go(func() error { keepCredentials(ctx); return nil })
+	parts.Go(func() error {
+		return keepCredentials(ctx, enrol.Agent{ShutOut: func() bool { return f.members.Admit(node) != nil }, Redial: f.uplink.Redial})
+	})
 	parts.Go(func() error { return f.uplink.Run(ctx) })
 	parts.Go(func() error { return f.host.Run(ctx) })
 	parts.Go(func() error { f.Run(ctx); return nil })
+	serving.Store(true)
 	if config.Ready != nil {
 		config.Ready(listener.Addr().String())
 	}

@@ -23,8 +23,8 @@ type Config struct {
 	Listen string
 	// Credentials must have the controller role. They name the fabric.
 	Credentials *pki.Credentials
-	// AuthorityDir holds the ca.crt and ca.key that sign the certificates of nodes
-	// that join with a token. If it is empty, none can join that way or renew.
+	// AuthorityDir holds the CA that signs the certificates of nodes that join. If
+	// it is empty, none can join or renew.
 	AuthorityDir string
 	// CertificateLifetime is how long those certificates last.
 	CertificateLifetime time.Duration
@@ -41,6 +41,10 @@ type Config struct {
 	// MetricsListen is the host:port that serves /metrics over plain HTTP. If it
 	// is empty, nothing does.
 	MetricsListen string
+	// HealthListen is the same for /livez and /readyz.
+	HealthListen string
+	// Kubernetes is the cluster whose agents may join, if any.
+	Kubernetes Kubernetes
 
 	// DownAfter is how long a node may be silent before it is marked down, if no
 	// peer reaches it. It is at least 1.5 s.

@@ -25,6 +25,9 @@ func (r *replica) doDuties(term *store.Term) {
 		every(trimEvery, "trim the event history", r.trimHistory)
 		every(tokenSweepEvery, "delete expired tokens", r.sweepTokens)
 		every(forgetEvery, "delete the findings of removed nodes", r.forgetFindings)
+		if r.cluster != nil {
+			every(r.config.Kubernetes.Poll, "take out nodes that left the cluster", r.followCluster)
+		}
 	}
 	<-term.Done()
 	running.Wait()

@@ -21,7 +21,10 @@ type joinVerifier interface {
 	verify(ctx context.Context, r *replica, credential, node string) (joinPass, error)
 }
 
-var joinVerifiers = map[weftv1.JoinKind]joinVerifier{weftv1.JoinKind_JOIN_KIND_TOKEN: tokenVerifier{}}
+var joinVerifiers = map[weftv1.JoinKind]joinVerifier{
+	weftv1.JoinKind_JOIN_KIND_TOKEN:           tokenVerifier{},
+	weftv1.JoinKind_JOIN_KIND_SERVICE_ACCOUNT: accountVerifier{},
+}
 
 // A joinPass is what a good credential allows.
 type joinPass struct {
@@ -29,7 +32,9 @@ type joinPass struct {
 	holder string
 	// named is whether it was made for this node, and so may take over its name.
 	named bool
-	made  time.Time
+	// inCluster is whether the node is to leave when it leaves Kubernetes.
+	inCluster bool
+	made      time.Time
 	// spend runs in the join's transaction, and may still refuse.
 	spend func(*store.Txn) error
 }
@@ -40,6 +45,10 @@ type enrolment struct {
 	Key    []byte    `json:"key"` // a pki.Pin
 	Joined time.Time `json:"joined"`
 	Holder string    `json:"holder"`
+	// InCluster is as in joinPass.
+	InCluster bool `json:"in_cluster,omitempty"`
+	// Left says that nobody has held the name since Joined, when its node left Kubernetes.
+	Left bool `json:"left,omitempty"`
 }
 
 // enrolments are by node.
@@ -102,7 +111,7 @@ func enrol(tx *store.Txn, name string, key pki.Pin, pass joinPass, event *weftv1
 	}
 	node, _ := tx.Node(name)
 	held, _ := enrolments.Read(tx, name)
-	enrolled := held.Joined.After(removed)
+	enrolled := held.Joined.After(removed) && !held.Left
 	switch sameKey := enrolled && bytes.Equal(held.Key, key[:]); {
 	case sameKey && held.Holder == pass.holder:
 		return held.Joined, nil
@@ -116,7 +125,7 @@ func enrol(tx *store.Txn, name string, key pki.Pin, pass joinPass, event *weftv1
 	if err := pass.spend(tx); err != nil {
 		return time.Time{}, err
 	}
-	held.Holder = pass.holder
+	held.Holder, held.InCluster, held.Left = pass.holder, pass.inCluster, false
 	enrolments.Put(tx, name, held)
 	tx.Record(event)
 	return held.Joined, nil
@@ -162,6 +171,9 @@ func whyVoid(v *store.View, name string, cert *x509.Certificate) string {
 			": once `weft node add` has let the name back in, restart the agent with a new token or certificate"
 	}
 	if held, _ := enrolments.Get(v, name); issued.Before(held.Joined) {
+		if held.Left {
+			return departure(name) + ": its agent joins again once it is back"
+		}
 		return "another agent has joined as node " + name + " since this certificate was issued: stop this one, or give it another name"
 	}
 	return ""

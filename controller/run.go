@@ -8,14 +8,17 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/health"
+	grpchealth "google.golang.org/grpc/health"
 
+	"github.com/weftfabric/weft/controller/internal/cluster"
 	"github.com/weftfabric/weft/controller/internal/store"
+	"github.com/weftfabric/weft/internal/health"
 	"github.com/weftfabric/weft/internal/pki"
 )
 
@@ -23,6 +26,7 @@ import (
 type replica struct {
 	config  Config
 	store   *store.Store
+	cluster *cluster.Client // nil outside Kubernetes
 	streams *streams
 	joiners *joiners
 	planner planner
@@ -45,6 +49,17 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	kubernetes, err := config.openCluster()
+	if err != nil {
+		return err
+	}
+	var opened atomic.Pointer[store.Store]
+	inStep := func() bool { s := opened.Load(); return s != nil && s.Term() != nil }
+	stopProbes, err := health.Start(ctx, config.HealthListen, inStep, "the controller is not in step with etcd: see its log")
+	if err != nil {
+		return err
+	}
+	defer stopProbes()
 	listener, err := listen(ctx, "the API", config.Listen)
 	if err != nil {
 		return err
@@ -66,8 +81,9 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer release()
 
-	r := &replica{config: config, streams: &streams{byID: map[uint64]*outbox{}}, joiners: &joiners{byTicket: map[ticket]*joiner{}}}
+	r := &replica{config: config, cluster: kubernetes, streams: &streams{byID: map[uint64]*outbox{}}, joiners: &joiners{byTicket: map[ticket]*joiner{}}}
 	r.store = store.New(client, config.Credentials.Identity().Fabric, observer{r.streams, r.joiners}, config.Log)
+	opened.Store(r.store)
 	return r.serve(ctx, listener, metricsListener)
 }
 
@@ -75,6 +91,7 @@ func (c Config) complete() (Config, error) {
 	c.DownAfter = cmp.Or(c.DownAfter, DefaultDownAfter)
 	c.Grace = cmp.Or(c.Grace, DefaultGrace)
 	c.EventHistory = cmp.Or(c.EventHistory, DefaultEventHistory)
+	c.Kubernetes.Poll = cmp.Or(c.Kubernetes.Poll, defaultClusterPoll)
 	c.Log = cmp.Or(c.Log, slog.Default())
 	c.strain = cmp.Or(c.strain, &strain{})
 	switch {
@@ -115,7 +132,7 @@ func openEtcd(ctx context.Context, config Config) (*clientv3.Client, func(), err
 
 func (r *replica) serve(ctx context.Context, listener, metricsListener net.Listener) error {
 	metrics := newMetrics(r)
-	status := health.NewServer()
+	status := grpchealth.NewServer()
 	server := newServer(r, metrics, status)
 
 	group, ctx := errgroup.WithContext(ctx)

@@ -34,6 +34,11 @@ func Dial(addresses []string, credentialsDir string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	return DialAs(addresses, identity)
+}
+
+// DialAs is [Dial] with credentials that are in memory.
+func DialAs(addresses []string, identity *pki.Credentials) (*Client, error) {
 	if err := identity.CheckExpiry(); err != nil {
 		return nil, fmt.Errorf("%w: issue a new one", err)
 	}

@@ -5,13 +5,28 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weftfabric/weft/internal/pki"
 )
+
+const (
+	defaultFabric = "weft"
+	// selfIssuedLifetime bounds the use of a key that is taken from a process's memory.
+	selfIssuedLifetime = time.Hour
+)
+
+// selfIssue returns credentials, named for this host, that the CA in dir signs.
+func selfIssue(dir, fabric string, role pki.Role) (*pki.Credentials, error) {
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	return pki.SelfIssue(dir, pki.Identity{Fabric: fabric, Role: role, Name: host}, selfIssuedLifetime)
+}
 
 func certCommand() *cobra.Command {
 	var caDir, fabric string
@@ -41,10 +56,10 @@ node, controller, admin or viewer. A node's NAME is its name in the fabric.`,
 				return fmt.Errorf("unknown role %q: use node, controller, admin or viewer", role)
 			}
 			// A mistyped path must not make a second authority.
-			if _, err := os.Stat(filepath.Join(caDir, "ca.key")); errors.Is(err, fs.ErrNotExist) {
+			authority, err := pki.LoadAuthority(caDir, fabric)
+			if errors.Is(err, fs.ErrNotExist) {
 				return fmt.Errorf("%s holds no certificate authority: correct --ca, or run \"weft cert ca\"", caDir)
 			}
-			authority, err := pki.OpenAuthority(caDir, fabric)
 			if err != nil {
 				return err
 			}
@@ -53,6 +68,6 @@ node, controller, admin or viewer. A node's NAME is its name in the fabric.`,
 	}
 	cmd := group("cert", "Make the credentials of daemons and operators", create, issue)
 	cmd.PersistentFlags().StringVar(&caDir, "ca", "ca", "the authority's `DIR`")
-	cmd.PersistentFlags().StringVar(&fabric, "fabric", "weft", "the fabric's `NAME`")
+	cmd.PersistentFlags().StringVar(&fabric, "fabric", defaultFabric, "the fabric's `NAME`")
 	return cmd
 }

@@ -26,7 +26,8 @@ func controllerCommand() *cobra.Command {
 		Short: "Run a controller",
 		Long: `Run a controller: it keeps members, session epochs and the directory in etcd, and
 carries no data. With no --etcd it embeds one. It prints "ready ADDRESS" once it
-serves, and logs to standard error. "weft cert" makes its credentials.`,
+serves, and logs to standard error. "weft cert" makes its credentials, or the CA
+from which it issues its own.`,
 		Example: `  weft controller --credentials certs/c1 --state-dir /var/lib/weft/controller
   weft controller --credentials certs/c2 --etcd http://etcd-0:2379,http://etcd-1:2379`,
 		Args: arguments(0, 0),
@@ -34,8 +35,9 @@ serves, and logs to standard error. "weft cert" makes its credentials.`,
 	config := controller.Config{Ready: printReady}
 	flags := cmd.Flags()
 	flags.StringVar(&config.Listen, "listen", ":7400", "serve the API on `HOST:PORT`")
-	credentials := flags.String("credentials", "/etc/weft/controller", credentialsUsage)
-	flags.StringVar(&config.AuthorityDir, "ca", "", "certify nodes that join with the ca.crt and ca.key in `DIR` (default: none can)")
+	credentials := flags.String("credentials", "/etc/weft/controller", credentialsUsage+"; not given with --ca, it issues its own")
+	fabric := flags.String("fabric", defaultFabric, "name the fabric `NAME` in a certificate that it issues itself")
+	flags.StringVar(&config.AuthorityDir, "ca", "", "certify nodes that join with the CA in `DIR` (default: none can)")
 	flags.DurationVar(&config.CertificateLifetime, "cert-lifetime", controller.DefaultCertificateLifetime, "how long their certificates last")
 	flags.StringSliceVar(&config.EtcdEndpoints, "etcd", nil, "etcd's client `URLS` (default: embed one)")
 	flags.StringVar(&config.EtcdCA, "etcd-ca", "", "verify etcd with the CA in `FILE` (default: the system's)")
@@ -45,6 +47,8 @@ serves, and logs to standard error. "weft cert" makes its credentials.`,
 	flags.StringVar(&config.EtcdPasswordFile, "etcd-password-file", "", "read the password of --etcd-user from `FILE`")
 	flags.StringVar(&config.DataDir, "state-dir", "/var/lib/weft/controller", "keep the embedded etcd's data in `DIR`")
 	flags.StringVar(&config.MetricsListen, "metrics-listen", "", "serve /metrics over plain HTTP on `HOST:PORT`")
+	flags.StringVar(&config.HealthListen, "health-listen", "", healthUsage)
+	flags.StringVar(&config.Kubernetes.Agents, "kubernetes-agents", "", "let pods of the service account `NAMESPACE/NAME` join as their nodes")
 	flags.DurationVar(&config.DownAfter, "down-after", controller.DefaultDownAfter, "how long a node that no peer hears may be silent")
 	flags.DurationVar(&config.Grace, "grace", controller.DefaultGrace, "how long agents have to return after an outage")
 	flags.IntVar(&config.EventHistory, "event-history", controller.DefaultEventHistory, "keep about `N` events")
@@ -53,8 +57,16 @@ serves, and logs to standard error. "weft cert" makes its credentials.`,
 	}
 	config.Log = logFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if config.Credentials, err = pki.Load(*credentials); err != nil {
+		if config.AuthorityDir != "" && !flags.Changed("credentials") {
+			config.Credentials, err = selfIssue(config.AuthorityDir, *fabric, pki.RoleController)
+		} else {
+			config.Credentials, err = pki.Load(*credentials)
+		}
+		if err != nil {
 			return err
+		}
+		if id := config.Credentials.Identity(); flags.Changed("fabric") && id.Fabric != *fabric {
+			return fmt.Errorf("the credentials are those of %s, outside fabric %s: correct --fabric or --credentials", id, *fabric)
 		}
 		if err := config.Credentials.CheckExpiry(); err != nil {
 			return fmt.Errorf("%w: issue a new one", err)
@@ -74,7 +86,7 @@ func agentCommand() *cobra.Command {
 		Long: `Run a node's agent: it serves applications on a Unix socket and carries their
 traffic to other nodes. Its certificate names the node. It prints "ready ADDRESS"
 once it serves, and logs to standard error. It gets its certificate by joining with
-a token from "weft token create", or is given one with --credentials.`,
+a token from "weft token create" or from Kubernetes, or is given one with --credentials.`,
 		Example: `  weft agent --token-file token --controller ctl.example.com:7400
   weft agent --credentials certs/n1 --controller ctl.example.com:7400 --label zone=a`,
 		Args: arguments(0, 0),
@@ -87,6 +99,9 @@ a token from "weft token create", or is given one with --credentials.`,
 	flags.StringVar(&config.StateDir, "state-dir", "/var/lib/weft/agent", "keep what outlives a restart in `DIR`")
 	flags.StringVar(&config.CredentialsDir, "credentials", "", credentialsUsage+", in place of joining")
 	flags.StringVar(&config.TokenFile, "token-file", "", "join with the token in `FILE`, if --state-dir holds no good certificate")
+	flags.StringVar(&config.ServiceAccountTokenFile, "service-account-token", "", "join with the Kubernetes token in `FILE`, whose audience is \"weft\"")
+	flags.StringVar(&config.ControllerCAFile, "controller-ca", "", "show that token only to a controller that the CA in `FILE` vouches for")
+	flags.StringVar(&config.HealthListen, "health-listen", "", healthUsage)
 	flags.StringSliceVar(&config.Controllers, "controller", []string{"localhost:7400"}, controllerUsage)
 	flags.StringVar(&config.Listen, "listen", ":7401", "accept links on `HOST:PORT`")
 	flags.StringSliceVar(&config.Advertise, "advertise", nil, "the `HOST[:PORT]` list at which peers reach --listen (default: this host's addresses)")
@@ -107,6 +122,7 @@ a token from "weft token create", or is given one with --credentials.`,
 
 const (
 	credentialsUsage = "read ca.crt, tls.crt and tls.key from `DIR`"
+	healthUsage      = "serve /livez and /readyz over plain HTTP on `HOST:PORT`"
 	controllerUsage  = "the controller's `HOST:PORT`, or its replicas' with commas between"
 )
 

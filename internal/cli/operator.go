@@ -10,6 +10,7 @@ import (
 
 	"github.com/weftfabric/weft/internal/admin"
 	"github.com/weftfabric/weft/internal/dev"
+	"github.com/weftfabric/weft/internal/pki"
 )
 
 // withController gives cmd the flags that find a controller, and -o, and makes
@@ -18,12 +19,20 @@ func withController(cmd *cobra.Command, run func(context.Context, *admin.Client,
 	const orDev = ` (default: that of "weft dev")`
 	addresses := cmd.Flags().StringSlice("controller", nil, controllerUsage+orDev)
 	credentials := cmd.Flags().String("credentials", "", credentialsUsage+orDev)
+	ca := cmd.Flags().String("ca", "", "with no --credentials, act as an admin that the CA in `DIR` certifies")
+	fabric := cmd.Flags().String("fabric", defaultFabric, "the fabric's `NAME`, for --ca")
+	dial := func() (*admin.Client, error) {
+		if *ca != "" && *credentials == "" {
+			return dialWithAuthority(*addresses, *ca, *fabric)
+		}
+		return dialController(*addresses, *credentials)
+	}
 	output := formatFlag(cmd)
 	if cmd.Args == nil {
 		cmd.Args = arguments(0, 0)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		client, err := dialController(*addresses, *credentials)
+		client, err := dial()
 		if err != nil {
 			return err
 		}
@@ -31,6 +40,17 @@ func withController(cmd *cobra.Command, run func(context.Context, *admin.Client,
 		return run(cmd.Context(), client, *output)
 	}
 	return cmd
+}
+
+func dialWithAuthority(addresses []string, ca, fabric string) (*admin.Client, error) {
+	if len(addresses) == 0 {
+		return nil, errors.New("no controller is known: give --controller along with --ca")
+	}
+	identity, err := selfIssue(ca, fabric, pki.RoleAdmin)
+	if err != nil {
+		return nil, err
+	}
+	return admin.DialAs(addresses, identity)
 }
 
 func dialController(addresses []string, credentials string) (*admin.Client, error) {

@@ -46,12 +46,17 @@ func OpenAuthority(dir, fabric string) (*Authority, error) {
 	if err := names.Check("fabric", fabric); err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(filepath.Join(dir, rootsFile)); errors.Is(err, fs.ErrNotExist) {
+	if lacks(dir, rootsFile) && lacks(dir, certFile) {
 		if err := createAuthority(dir, fabric); err != nil {
 			return nil, fmt.Errorf("create a CA in %q: %w", dir, err)
 		}
 	}
 	return LoadAuthority(dir, fabric)
+}
+
+func lacks(dir, file string) bool {
+	_, err := os.Stat(filepath.Join(dir, file))
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func createAuthority(dir, fabric string) error {
@@ -74,14 +79,19 @@ func createAuthority(dir, fabric string) error {
 	return writeFile(filepath.Join(dir, rootsFile), certificatePEM(der), 0o644)
 }
 
-// LoadAuthority opens the CA in dir, which must be there.
+// LoadAuthority opens the CA in dir, which must be there: as ca.crt and ca.key, or
+// as the tls.crt and tls.key of a Kubernetes TLS secret.
 func LoadAuthority(dir, fabric string) (*Authority, error) {
-	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, rootsFile), filepath.Join(dir, authorityKeyFile))
+	cert, key := rootsFile, authorityKeyFile
+	if lacks(dir, key) {
+		cert, key = certFile, keyFile
+	}
+	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, cert), filepath.Join(dir, key))
 	if err == nil && !pair.Leaf.IsCA {
 		err = errors.New("the first certificate is not a CA's")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open the CA in %q (the folder needs %s and %s): %w", dir, rootsFile, authorityKeyFile, err)
+		return nil, fmt.Errorf("open the CA in %q (the folder needs %s and %s, or %s and %s): %w", dir, rootsFile, authorityKeyFile, certFile, keyFile, err)
 	}
 	return &Authority{fabric: fabric, pair: pair}, nil
 }
@@ -123,7 +133,12 @@ func (a *Authority) issue(dir string, id Identity) error {
 	if err := writeFile(filepath.Join(dir, certFile), chain, 0o644); err != nil {
 		return err
 	}
-	return writeFile(filepath.Join(dir, rootsFile), certificatePEM(a.pair.Certificate[len(a.pair.Certificate)-1]), 0o644)
+	return writeFile(filepath.Join(dir, rootsFile), a.root(), 0o644)
+}
+
+// root returns, in PEM, the last certificate of the authority's chain.
+func (a *Authority) root() []byte {
+	return certificatePEM(a.pair.Certificate[len(a.pair.Certificate)-1])
 }
 
 // SignNode returns, in PEM, the chain of a [Renewable] certificate for a node.
@@ -200,18 +215,24 @@ func (a *Authority) sign(template *x509.Certificate, key *ecdsa.PublicKey) ([]by
 
 // newKey makes a key and stores it.
 func newKey(path string) (*ecdsa.PrivateKey, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	der, err := x509.MarshalPKCS8PrivateKey(key)
+	key, text, err := generateKey()
 	if err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	return key, writeFile(path, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600)
+	return key, writeFile(path, text, 0o600)
+}
+
+// generateKey returns a new key, and the same in PEM.
+func generateKey() (*ecdsa.PrivateKey, []byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	return key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
 }
 
 func certificatePEM(der []byte) []byte {

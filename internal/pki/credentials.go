@@ -32,6 +32,7 @@ const reloadEvery = time.Second
 // the same identity, and otherwise the last set that was.
 type Credentials struct {
 	dir      string
+	read     func() (files, error) // called with mu held
 	identity Identity
 	present  atomic.Pointer[material]
 	log      atomic.Pointer[slog.Logger]
@@ -66,10 +67,15 @@ func Load(dir string) (*Credentials, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load credentials from %q (the folder needs %s, %s and %s from one CA): %w", dir, rootsFile, certFile, keyFile, err)
 	}
-	c := &Credentials{dir: dir, identity: m.identity, polls: rate.Sometimes{Interval: reloadEvery}}
+	return follow(dir, m, func() (files, error) { return readFiles(dir) }), nil
+}
+
+// follow returns credentials that begin as m, and become what read returns.
+func follow(dir string, m *material, read func() (files, error)) *Credentials {
+	c := &Credentials{dir: dir, read: read, identity: m.identity, polls: rate.Sometimes{Interval: reloadEvery}}
 	c.present.Store(m)
 	c.log.Store(slog.Default())
-	return c, nil
+	return c
 }
 
 func readFiles(dir string) (f files, err error) {
@@ -148,7 +154,7 @@ func (c *Credentials) current() *material {
 func (c *Credentials) Reload() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f, err := readFiles(c.dir)
+	f, err := c.read()
 	if err == nil && f.equal(c.present.Load().files) {
 		c.complaint = ""
 		return

@@ -4,6 +4,7 @@ package enrol
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,7 +23,8 @@ import (
 )
 
 const (
-	callTimeout = 8 * time.Second
+	callTimeout   = 8 * time.Second
+	mostJoinPause = 5 * time.Second
 	// startTimeout is how long an agent with a certificate puts off its start to
 	// hear whether that is void.
 	startTimeout = 2 * time.Second
@@ -103,7 +105,7 @@ func (c Config) joinPatiently(ctx context.Context) error {
 		}
 	}
 	_, err := backoff.Retry(ctx, attempt,
-		backoff.WithBackOff(&backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: 5 * time.Second}),
+		backoff.WithBackOff(joinPauses()),
 		backoff.WithMaxElapsedTime(0),
 		backoff.WithNotify(func(err error, _ time.Duration) {
 			if err.Error() != logged {
@@ -127,23 +129,32 @@ func (c Config) join(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.TokenFile, err)
 	}
-	request, err := pki.NewRequest(c.Dir)
-	if err != nil {
-		return err
-	}
-	conn, err := replicas.Dial(c.Controllers, pki.PinnedTLS(token.Fabric, token.Root))
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	answer, err := weftv1.NewIdentityServiceClient(conn).Join(ctx, &weftv1.JoinRequest{
-		Kind: weftv1.JoinKind_JOIN_KIND_TOKEN, Credential: token.Text(), Node: c.Node, CertificateRequest: request,
+	answer, err := callJoin(ctx, c.Dir, c.Controllers, pki.PinnedTLS(token.Fabric, token.Root), &weftv1.JoinRequest{
+		Kind: weftv1.JoinKind_JOIN_KIND_TOKEN, Credential: token.Text(), Node: c.Node,
 	})
 	if err != nil {
 		return err
 	}
 	c.Log.Info("joined", "node", c.Node, "fabric", token.Fabric, "token", token.ID)
 	return pki.Install(c.Dir, pki.Identity{Fabric: token.Fabric, Role: pki.RoleNode, Name: c.Node}, answer.GetChain(), answer.GetRoots())
+}
+
+// callJoin completes a request with the key in dir, and sends it.
+func callJoin(ctx context.Context, dir string, controllers []string, trust *tls.Config, request *weftv1.JoinRequest) (_ *weftv1.JoinResponse, err error) {
+	if request.CertificateRequest, err = pki.NewRequest(dir); err != nil {
+		return nil, err
+	}
+	conn, err := replicas.Dial(controllers, trust)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return weftv1.NewIdentityServiceClient(conn).Join(ctx, request)
+}
+
+// joinPauses are jittered, so that a crowd which a controller turned away spreads out.
+func joinPauses() backoff.BackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: mostJoinPause}
 }

@@ -73,7 +73,7 @@ type Config struct {
 // Uplink is safe for concurrent use.
 type Uplink struct {
 	config Config
-	conn   *grpc.ClientConn
+	conn   *line
 	client weftv1.ControlServiceClient
 	// wake tells the stream's sender that there may be work.
 	wake chan struct{}
@@ -111,8 +111,10 @@ func New(config Config) (*Uplink, error) {
 	if err := protovalidate.Validate(u.hello(0)); err != nil {
 		return nil, fmt.Errorf("no controller would admit this agent: %w", err)
 	}
-	var err error
-	if u.conn, err = replicas.Dial(config.Controllers, config.Credentials.ClientTLS(pki.HasRole(pki.RoleController))); err != nil {
+	u.conn = &line{dial: func() (*grpc.ClientConn, error) {
+		return replicas.Dial(config.Controllers, config.Credentials.ClientTLS(pki.HasRole(pki.RoleController)))
+	}}
+	if err := u.conn.redial(); err != nil {
 		return nil, err
 	}
 	u.client = weftv1.NewControlServiceClient(u.conn)

@@ -31,6 +31,9 @@ const (
 	JoinKind_JOIN_KIND_UNSPECIFIED JoinKind = 0
 	// The text of a token from CreateToken.
 	JoinKind_JOIN_KIND_TOKEN JoinKind = 1
+	// A Kubernetes service-account token with the audience "weft", of a pod on the
+	// node that is named.
+	JoinKind_JOIN_KIND_SERVICE_ACCOUNT JoinKind = 2
 )
 
 // Enum value maps for JoinKind.
@@ -38,10 +41,12 @@ var (
 	JoinKind_name = map[int32]string{
 		0: "JOIN_KIND_UNSPECIFIED",
 		1: "JOIN_KIND_TOKEN",
+		2: "JOIN_KIND_SERVICE_ACCOUNT",
 	}
 	JoinKind_value = map[string]int32{
-		"JOIN_KIND_UNSPECIFIED": 0,
-		"JOIN_KIND_TOKEN":       1,
+		"JOIN_KIND_UNSPECIFIED":     0,
+		"JOIN_KIND_TOKEN":           1,
+		"JOIN_KIND_SERVICE_ACCOUNT": 2,
 	}
 )
 
@@ -713,10 +718,11 @@ const file_weft_v1_identity_proto_rawDesc = "" +
 	"\x06tokens\x18\x01 \x03(\v2\x0e.weft.v1.TokenR\x06tokens\";\n" +
 	"\x12RevokeTokenRequest\x12%\n" +
 	"\x02id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[a-z2-7]{10}$R\x02id\"\x15\n" +
-	"\x13RevokeTokenResponse*:\n" +
+	"\x13RevokeTokenResponse*Y\n" +
 	"\bJoinKind\x12\x19\n" +
 	"\x15JOIN_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
-	"\x0fJOIN_KIND_TOKEN\x10\x012\xd9\x02\n" +
+	"\x0fJOIN_KIND_TOKEN\x10\x01\x12\x1d\n" +
+	"\x19JOIN_KIND_SERVICE_ACCOUNT\x10\x022\xd9\x02\n" +
 	"\x0fIdentityService\x123\n" +
 	"\x04Join\x12\x14.weft.v1.JoinRequest\x1a\x15.weft.v1.JoinResponse\x126\n" +
 	"\x05Renew\x12\x15.weft.v1.RenewRequest\x1a\x16.weft.v1.RenewResponse\x12H\n" +

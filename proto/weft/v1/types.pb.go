@@ -699,7 +699,7 @@ type Entry struct {
 	// Access rules, such as "read:node=n2". With none, only the owner gets in.
 	Allow []string   `protobuf:"bytes,7,rep,name=allow,proto3" json:"allow,omitempty"`
 	Owner *Principal `protobuf:"bytes,8,opt,name=owner,proto3" json:"owner,omitempty"`
-	// How many imports or channels are connected.
+	// How many imports a segment has; zero for an endpoint.
 	Importers uint32 `protobuf:"varint,9,opt,name=importers,proto3" json:"importers,omitempty"`
 	// How many rules the controller cut from the end of a very long list.
 	AllowOmitted  uint32 `protobuf:"varint,10,opt,name=allow_omitted,json=allowOmitted,proto3" json:"allow_omitted,omitempty"`
