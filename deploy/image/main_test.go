@@ -79,7 +79,7 @@ func TestPackRefuses(t *testing.T) {
 	for want, c := range map[string]struct{ program, tag string }{
 		"not a REPOSITORY:TAG": {"main.go", "Weft 1"},
 		"not a Linux program":  {"main.go", "weft:1"},
-		"shared libraries":     {build(t, "-ldflags=-I /lib/ld.so"), "weft:1"},
+		"shared libraries":     {build(t, "-ldflags=-buildmode=pie"), "weft:1"},
 	} {
 		if err := pack(c.program, c.tag, filepath.Join(t.TempDir(), "image.tar")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
