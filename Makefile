@@ -9,7 +9,7 @@ export CGO_ENABLED := 0
 
 GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
 
-.PHONY: build build-rdma test test-python test-lab test-rdma chaos race lint vet generate check-generated fuzz demo bench bench-scale clean
+.PHONY: build build-rdma image manifests test test-python test-lab test-rdma test-helm test-k8s chaos race lint lint-rdma vet generate check-generated fuzz demo bench bench-scale clean
 
 build:
 	$(GO) build -o bin/weft ./cmd/weft
@@ -17,6 +17,16 @@ build:
 # Needs a C compiler and libibverbs-dev.
 build-rdma:
 	CGO_ENABLED=1 $(GO) build -tags rdma -o bin/weft ./cmd/weft
+
+IMAGE ?= weft:0.1.0
+ARCH  ?= $(shell $(GO) env GOARCH)
+image:
+	GOOS=linux GOARCH=$(ARCH) $(GO) build -o bin/image/weft ./cmd/weft
+	$(GO) run ./deploy/image -program bin/image/weft -tag $(IMAGE) -o bin/weft-image.tar
+
+# Needs helm.
+manifests:
+	deploy/kubernetes/render >deploy/kubernetes/weft.yaml
 
 # The test cache cannot see a change to the weft binary, so it is turned off. The
 # end-to-end tests mostly wait, so more packages run at once than there are CPUs.
@@ -43,6 +53,14 @@ chaos:
 test-rdma:
 	test/lab/test-rdma
 
+# Needs helm and openssl.
+test-helm:
+	$(GO) test -count=1 -tags helm ./test/helm
+
+# Needs Debian, root, cgroup v1, micromamba, a C compiler, openssl and iproute2.
+test-k8s:
+	test/lab/test-k8s
+
 # Needs a C compiler.
 race:
 	CGO_ENABLED=1 $(GO) build -race -ldflags=-w -o bin/weft-race ./cmd/weft
@@ -51,9 +69,15 @@ race:
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run --allow-serial-runners $(PKGS)
 
+# Lints and vets the code behind the tag rdma. Needs what build-rdma does.
+RDMA_PKGS := ./dataplane/... ./test/rdma/... ./test/rdmaud/...
+lint-rdma: $(TOOLS)/golangci-lint
+	CGO_ENABLED=1 $(TOOLS)/golangci-lint run --allow-serial-runners --build-tags rdma $(RDMA_PKGS)
+	CGO_ENABLED=1 $(GO) vet -tags rdma $(RDMA_PKGS)
+
 # The second run compiles the portable twins of the amd64 assembly.
 vet:
-	$(GO) vet -tags lab,python $(PKGS)
+	$(GO) vet -tags lab,python,helm,k8s $(PKGS)
 	GOARCH=arm64 $(GO) vet ./dataplane/...
 
 generate: $(GENERATORS)
