@@ -18,6 +18,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	grpcbackoff "google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // External says how to reach an etcd cluster.
@@ -141,6 +143,8 @@ func (e External) remedy(err error, prefix string) string {
 		return "it wants a user (give --etcd-user and --etcd-password-file)"
 	case errors.Is(err, rpctypes.ErrPermissionDenied):
 		return "its user may not read the fabric's keys (check --etcd-user, and grant it readwrite on the prefix " + prefix + ")"
+	case status.Code(err) == codes.Unimplemented:
+		return "it is older than 3.5, or is not etcd (upgrade it, or check --etcd)"
 	// gRPC passes on only the text of a handshake's error.
 	case strings.Contains(err.Error(), "remote error: tls:"):
 		return "it refused this client (check --etcd-cert and --etcd-key)"
