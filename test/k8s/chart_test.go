@@ -82,7 +82,7 @@ func share(t *testing.T) {
 	start(t, owner, near, far, stranger, foreign)
 	owner.awaitLog(t, "exported")
 	useTable(t)
-	if err := refusal(far.run("map", "node1/table"), "at map", "not mappable"); err != nil {
+	if err := refusal(far.run("map", "node1/table"), "at map", "[not mappable]"); err != nil {
 		t.Error(err)
 	}
 }
@@ -110,16 +110,16 @@ func namespaces(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := refusal(stranger.run("use", "node1/table"), "at import", "not found"); err != nil {
+	if err := refusal(stranger.run("use", "node1/table"), "at import", "[not found]"); err != nil {
 		t.Errorf("in its own namespace: %v", err)
 	}
-	expect("at import", "permission denied")
+	expect("at import", "[permission denied]")
 	allow("rw:serviceaccount=" + others + "/somebody-else")
-	expect("at import", "permission denied")
+	expect("at import", "[permission denied]")
 	allow("read:namespace=" + others)
-	expect("at put", "permission denied")
+	expect("at put", "[permission denied]")
 	allow("rw:serviceaccount=" + others + "/default")
-	expect("at call", "permission denied") // The endpoint has a list of its own.
+	expect("at call", "[permission denied]") // The endpoint has a list of its own.
 }
 
 func upgrade(t *testing.T) {
@@ -131,7 +131,7 @@ func upgrade(t *testing.T) {
 	}
 	secretsBefore, daemonsBefore := secrets(t), daemons(t)
 
-	must(t)(helm("upgrade", "weft", chart, "-f", "testdata/values.yaml", "--set", "image.tag=2", "--wait", "--timeout=2m"))
+	must(t)(helm("upgrade", "weft", chart, "-f", "testdata/values.yaml", "--set-string", "image.tag=2", "--wait", "--timeout=2m"))
 	await(t, "every controller and agent to be replaced", func() error {
 		now := daemons(t)
 		for _, p := range now {
@@ -159,9 +159,9 @@ func cutOff(t *testing.T) {
 	must(t)(lab("", "cut", "node2"))
 	t.Cleanup(func() { _, _ = lab("", "mend", "node2") }) // so that a dump has its logs
 	awaitNodes(t, map[string]string{"node1": "up", "node2": "down"})
-	if err := refusal(near.run("use", "node2/w3"), "at import", "unreachable"); err != nil {
-		t.Error(err)
-	}
+	await(t, "an import to fail as unreachable", func() error { // The first may meet the end of the session.
+		return refusal(near.run("use", "node2/w3"), "at import", "[unreachable]")
+	})
 	must(t)(lab("", "mend", "node2"))
 	awaitNodes(t, map[string]string{"node1": "up", "node2": "up"})
 	for node, f := range awaitFlowing(t) {
@@ -185,8 +185,8 @@ func deletedExporter(t *testing.T) {
 	}
 
 	remove(t, big)
-	near.awaitLog(t, "stale")
-	far.awaitLog(t, "stale")
+	near.awaitLog(t, "[stale]")
+	far.awaitLog(t, "[stale]")
 	awaitSegments(t, "table")
 	await(t, "its memory to be freed", func() error {
 		if held := sharedBytes(t) - before; held > bigBytes/4 {

@@ -12,6 +12,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -28,7 +29,7 @@ func main() {
 	}
 	go func() {
 		if err := run(context.Background(), os.Args[1], os.Args[2:]); err != nil {
-			log.Fatal(err)
+			log.Fatal(withCause(err))
 		}
 		os.Exit(0)
 	}()
@@ -65,4 +66,12 @@ func run(ctx context.Context, verb string, args []string) error {
 		return hold(ctx, client, args[0])
 	}
 	return fmt.Errorf("no command %q with %d arguments", verb, len(args))
+}
+
+// withCause adds which of the library's Err values err wraps, for the test to match.
+func withCause(err error) string {
+	if failure, ok := errors.AsType[*weft.Error](err); ok {
+		return fmt.Sprintf("%v [%v]", err, failure.Unwrap())
+	}
+	return err.Error()
 }

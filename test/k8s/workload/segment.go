@@ -161,6 +161,6 @@ func hold(ctx context.Context, client *weft.Client, name string) error {
 	}
 	fmt.Println("holding")
 	<-segment.Done()
-	fmt.Println("ended:", segment.Err())
+	fmt.Println("ended:", withCause(segment.Err()))
 	select {}
 }
