@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"io"
 	"maps"
 	"net"
@@ -60,15 +61,32 @@ type owner interface {
 	restore(ctx context.Context, agent *agentConn) error
 }
 
-// Attach connects to this host's agent. The options may be nil, here and
-// throughout the package.
+// Attach connects to this host's agent. If the socket is there but its agent is
+// not, as in a pod while the agent restarts, it waits up to 5 s. The options may
+// be nil, here and throughout the package.
 func Attach(ctx context.Context, options *AttachOptions) (*Client, error) {
 	o := orZero(options)
 	if dial := local.DialerOf(ctx); dial != nil {
 		return attach(ctx, o.BusyPoll, dial)
 	}
 	socket := cmp.Or(o.Socket, local.DefaultSocket())
-	return attach(ctx, o.BusyPoll, func(ctx context.Context) (*net.UnixConn, error) { return dialAgent(ctx, socket) })
+	dial := func(ctx context.Context) (*net.UnixConn, error) { return dialAgent(ctx, socket) }
+	patience, cancel := context.WithTimeout(ctx, restartPatience)
+	defer cancel()
+	var client *Client
+	var err error
+	_, _ = persist(patience, func() (struct{}, error) { // err says more than the end of patience
+		if client, err = attach(ctx, o.BusyPoll, dial); errors.Is(err, ErrNoAgent) && isSocket(socket) {
+			return struct{}{}, err
+		}
+		return struct{}{}, nil
+	})
+	return client, err
+}
+
+func isSocket(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().Type() == os.ModeSocket
 }
 
 func attach(ctx context.Context, busyPoll bool, dial func(context.Context) (*net.UnixConn, error)) (*Client, error) {

@@ -17,7 +17,8 @@ type Mapping struct {
 
 // Map returns the segment's memory, with no copy. It fails with
 // [ErrNotMappable] for a segment on another host, and for a reader of a segment
-// that also has writers if it is root or has the exporter's or the agent's uid.
+// that also has writers if it is in a pod, is root, or has the exporter's or the
+// agent's uid.
 func (m *Import) Map() (*Mapping, error) {
 	r, err := m.currentRoute(m.client.ctx, false)
 	if err != nil {

@@ -30,7 +30,7 @@ type Identity struct {
 }
 
 func (id Identity) String() string {
-	if id.ServiceAccount != "" {
+	if id.InPod() {
 		return fmt.Sprintf("service account %s/%s on node %s", id.Namespace, id.ServiceAccount, id.Node)
 	}
 	return fmt.Sprintf("uid %d on node %s", id.UID, id.Node)
@@ -59,7 +59,8 @@ type rule struct {
 type List struct{ rules []rule }
 
 // Parse reads rules of the form RIGHT:CONDITION[,CONDITION]... With no rules,
-// only the owner's own identity gets in.
+// only the owner's own identity gets in. A rule that names no namespace or service
+// account holds within the owner's namespace only.
 func Parse(texts []string, owner Identity) (List, error) {
 	if len(texts) == 0 {
 		return List{[]rule{{Write, []condition{owner.same}}}}, nil
@@ -72,7 +73,7 @@ func Parse(texts []string, owner Identity) (List, error) {
 		if len(text) > MaxRuleBytes {
 			return List{}, fault.New(fault.Limit, "an access rule has %d bytes: use at most %d", len(text), MaxRuleBytes)
 		}
-		r, problem := parseRule(text)
+		r, problem := parseRule(text, owner)
 		if problem != "" {
 			return List{}, fault.New(fault.Invalid, `access rule %q: %s; write it like "read:node=n2", "rw:uid=1000,label.zone=a" or "read:*"`, text, problem)
 		}
@@ -84,32 +85,41 @@ func Parse(texts []string, owner Identity) (List, error) {
 // same is the uid on any node, or on Kubernetes the namespace: pods of
 // different tenants often share a uid.
 func (id Identity) same(other Identity) bool {
-	if id.ServiceAccount != "" {
-		return other.ServiceAccount != "" && other.Namespace == id.Namespace
+	if id.InPod() {
+		return id.neighbour(other)
 	}
-	return other.ServiceAccount == "" && other.UID == id.UID
+	return !other.InPod() && other.UID == id.UID
 }
 
-func parseRule(text string) (r rule, problem string) {
+func (id Identity) neighbour(other Identity) bool { return other.Home() == id.Home() }
+
+func parseRule(text string, owner Identity) (r rule, problem string) {
 	right, who, _ := strings.Cut(text, ":")
 	if r.right = rights[strings.ToLower(strings.TrimSpace(right))]; r.right == None {
 		return r, `it must start with "read:" or "rw:"`
 	}
 	if strings.TrimSpace(who) == "*" {
+		r.conditions = []condition{owner.neighbour}
 		return r, ""
 	}
+	confined := true
 	for term := range strings.SplitSeq(who, ",") {
 		key, value, _ := strings.Cut(term, "=")
-		c, problem := parseCondition(strings.TrimSpace(key), strings.TrimSpace(value))
+		key = strings.TrimSpace(key)
+		c, problem := parseCondition(key, strings.TrimSpace(value), owner)
 		if problem != "" {
 			return r, problem
 		}
 		r.conditions = append(r.conditions, c)
+		confined = confined && !slices.Contains([]string{"namespace", "serviceaccount"}, strings.ToLower(key))
+	}
+	if confined {
+		r.conditions = append(r.conditions, owner.neighbour)
 	}
 	return r, ""
 }
 
-func parseCondition(key, value string) (c condition, problem string) {
+func parseCondition(key, value string, owner Identity) (c condition, problem string) {
 	if value == "" {
 		return nil, "each condition needs a key and a value"
 	}
@@ -123,8 +133,11 @@ func parseCondition(key, value string) (c condition, problem string) {
 	case dotted:
 	case kind == "node":
 		return func(id Identity) bool { return id.Node == value }, ""
+	case kind == "namespace" && value == "*":
+		return func(Identity) bool { return true }, ""
 	case kind == "namespace":
-		return func(id Identity) bool { return id.Namespace == value }, ""
+		home := owner.Resolve(value)
+		return func(id Identity) bool { return id.Home() == home }, ""
 	case kind == "serviceaccount" && account == "":
 		return nil, "a service account is written NAMESPACE/NAME"
 	case kind == "serviceaccount":

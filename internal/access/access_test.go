@@ -1,7 +1,11 @@
 package access
 
 import (
+	"cmp"
+	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/weftfabric/weft/dataplane/fault"
 )
@@ -21,8 +25,14 @@ func TestGrants(t *testing.T) {
 		{nil, Identity{UID: 7}, None, None},
 		{nil, Identity{UID: 1000, Namespace: "web", ServiceAccount: "db"}, None, Write},
 		{nil, Identity{UID: 1000, Namespace: "default", ServiceAccount: "db"}, None, None},
-		{[]string{"read:*"}, user, Read, Read},
-		{[]string{"read:*", " RW : Node = n2 "}, user, Read, Write},
+		{[]string{"read:*"}, user, Read, None},
+		{[]string{"read:*", " RW : Node = n2 "}, pod, None, Write},
+		{[]string{"rw:uid=1000", "rw:node=n2"}, user, Write, None},
+		{[]string{"rw:uid=1000", "rw:node=n1"}, pod, None, Write},
+		{[]string{"read:namespace=*", "rw: Namespace = *, node=n2"}, user, Read, Write},
+		{[]string{"rw:namespace=default"}, user, Write, None},
+		{[]string{"rw:namespace=default"}, pod, None, None},
+		{[]string{"rw:namespace=default.hosts"}, pod, Write, None},
 		{[]string{"rw:uid=1000,gid=50"}, user, Write, None},
 		{[]string{"r:label.topology.io/Zone=a"}, user, Read, None},
 		{[]string{"rw:namespace=web"}, user, None, Write},
@@ -33,6 +43,24 @@ func TestGrants(t *testing.T) {
 			t.Errorf("%q of %v grants %d and %d (%v)", c.rules, c.owner, list.Grants(user), list.Grants(pod), err)
 		}
 	}
+}
+
+func TestOnlyARuleThatNamesAnotherNamespaceAdmitsIt(t *testing.T) {
+	identities := rapid.SampledFrom([]Identity{
+		{Node: "n1", UID: 1, GID: 1, Namespace: "default"},
+		{Node: "n1", UID: 1, GID: 1, Namespace: "default", ServiceAccount: "default"},
+		{Node: "n1", UID: 1, GID: 1, Namespace: "web", ServiceAccount: "default"},
+	})
+	conditions := rapid.SliceOfN(rapid.SampledFrom([]string{"node=n1", "uid=1", "gid=1"}), 0, 3)
+	rapid.Check(t, func(t *rapid.T) {
+		owner, caller := identities.Draw(t, "owner"), identities.Draw(t, "caller")
+		rule := "rw:" + cmp.Or(strings.Join(conditions.Draw(t, "conditions"), ","), "*")
+		list, err := Parse([]string{rule}, owner)
+		same := owner.Namespace == caller.Namespace && owner.ServiceAccount == caller.ServiceAccount
+		if err != nil || (list.Grants(caller) == Write) != same {
+			t.Errorf("%q of %v grants %v %d (%v)", rule, owner, caller, list.Grants(caller), err)
+		}
+	})
 }
 
 func TestMalformedRulesAreRefused(t *testing.T) {

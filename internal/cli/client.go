@@ -26,9 +26,14 @@ func withAgent(cmd *cobra.Command, run func(ctx context.Context, client *weft.Cl
 	return cmd
 }
 
-const allowHelp = `With no --allow, only your own uid gets in, on any node. A rule is "read:" or "rw:"
-and then conditions that must all hold: node=NAME, label.KEY=VALUE, uid=N, gid=N,
-or * for everyone.`
+func namespaceFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().StringP("namespace", "n", "", "look for the name in `NAMESPACE` (default: your own)")
+}
+
+const allowHelp = `With no --allow, only your own uid gets in, on any node; in a pod, your namespace.
+A rule is "read:" or "rw:" and then * or conditions that must all hold: node=NAME,
+label.KEY=VALUE, uid=N, gid=N, namespace=NAME, serviceaccount=NAMESPACE/NAME. Only
+the last two admit another namespace; namespace=* admits all.`
 
 // allowFlag adds --allow and returns a function that gives its rules.
 func allowFlag(cmd *cobra.Command) func() []weft.Rule {

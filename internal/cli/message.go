@@ -38,14 +38,14 @@ func sendCommand() *cobra.Command {
   echo hello | weft send inbox --event 7 --type 0x2 -`,
 		Args: arguments(2, 2),
 	}
-	match := matchFlags(cmd)
+	match, namespace := matchFlags(cmd), namespaceFlag(cmd)
 	return withAgent(cmd, func(ctx context.Context, client *weft.Client, args []string) error {
 		in, err := openInput(args[1])
 		if err != nil {
 			return err
 		}
 		defer in.Close()
-		channel, err := client.Dial(ctx, args[0], nil)
+		channel, err := client.Dial(ctx, args[0], &weft.DialOptions{Namespace: *namespace})
 		if err != nil {
 			return err
 		}

@@ -48,6 +48,8 @@ func rootCommand() *cobra.Command {
 		pingCommand(),
 		traceCommand(),
 		sweepCommand(),
+		uninstallCheckCommand(),
+		checkCommand(),
 		bench.Command(),
 	)
 	root.Long = root.Short + `.

@@ -27,10 +27,11 @@ whole range has been read. A name without a node is looked up in the directory.
 	var offset, length size
 	cmd.Flags().Var(&offset, "offset", "where to start")
 	cmd.Flags().Var(&length, "length", "how much to read (default: to the end)")
+	namespace := namespaceFlag(cmd)
 	return withAgent(cmd, func(ctx context.Context, client *weft.Client, args []string) error {
 		ctx, stop := untilSignal(ctx)
 		defer stop()
-		segment, err := client.Import(ctx, args[0], nil)
+		segment, err := client.Import(ctx, args[0], &weft.ImportOptions{Namespace: *namespace})
 		if err != nil {
 			return err
 		}
@@ -104,13 +105,14 @@ it runs past the end, the error says how much was written.
 	}
 	var offset size
 	cmd.Flags().Var(&offset, "offset", "where to start")
+	namespace := namespaceFlag(cmd)
 	return withAgent(cmd, func(ctx context.Context, client *weft.Client, args []string) error {
 		in, err := openInput(args[1])
 		if err != nil {
 			return err
 		}
 		defer in.Close()
-		segment, err := client.Import(ctx, args[0], nil)
+		segment, err := client.Import(ctx, args[0], &weft.ImportOptions{Namespace: *namespace})
 		if err != nil {
 			return err
 		}

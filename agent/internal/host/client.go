@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"net"
 	"os"
 	"sync"
@@ -65,7 +66,7 @@ func (h *Host) serve(agentCtx context.Context, conn *net.UnixConn, identity acce
 	_ = conn.Close()
 	cancel()
 	requests.Wait()
-	h.registry.leave(c, agentCtx.Err() != nil)
+	h.registry.leave(c, agentCtx.Err() != nil && !errors.Is(context.Cause(agentCtx), ErrPodGone))
 	close(c.out)
 	writer.Wait()
 }
@@ -102,6 +103,10 @@ func (c *client) join(ctx context.Context, request *local.Request) (*os.File, er
 		return nil, fault.New(fault.Invalid, "a hello needs a random secret")
 	}
 	c.id = idOf(hello.Secret)
+	if c.identity.InPod() {
+		// A secret that leaks is of no use to another service account.
+		c.id = idOf(c.identity.Namespace + "/" + c.identity.ServiceAccount + "/" + hello.Secret)
+	}
 	return c.host.registry.join(c)
 }
 
@@ -258,8 +263,8 @@ func (c *client) amend(request *local.Request) error {
 // ownKey returns the key of a name that the client may publish.
 func (c *client) ownKey(target local.Target) (key, error) {
 	k, err := keyOf(target, c.identity)
-	if err == nil && k.namespace != c.identity.Namespace {
-		err = fault.New(fault.Permission, "a client in namespace %q cannot publish in %q", c.identity.Namespace, k.namespace)
+	if err == nil && k.foreignTo(c.identity) {
+		err = fault.New(fault.Permission, "a client in namespace %q cannot publish in %q", c.identity.Home(), k.namespace)
 	}
 	return k, err
 }

@@ -32,7 +32,7 @@ func (c *client) joinGroup(ctx context.Context, request *local.Request) (*local.
 	if err := names.Check("group", request.Name); err != nil {
 		return nil, err
 	}
-	return c.host.config.Fabric.JoinGroup(ctx, c.identity.Namespace, request.Name, request.Join)
+	return c.host.config.Fabric.JoinGroup(ctx, c.identity.Home(), request.Name, request.Join)
 }
 
 func (h *Host) selectNodes(ctx context.Context, selector *local.Selector) (picked []string, err error) {

@@ -149,34 +149,49 @@ func listen(path string) (*net.UnixListener, error) {
 
 // Run serves clients until ctx ends. Their names stay kept for the next agent.
 func (h *Host) Run(ctx context.Context) error {
+	h.Serve(ctx, h.listener, names.DefaultNamespace, "")
+	return nil
+}
+
+// ErrPodGone, as the cause of Serve's context, frees the clients' names.
+var ErrPodGone = errors.New("the pod has ended")
+
+// Serve gives a listener's clients a namespace and, if they are a pod's, a service
+// account. Once ctx ends, it closes the listener and lets go of all that they held.
+func (h *Host) Serve(ctx context.Context, listener *net.UnixListener, namespace, serviceAccount string) {
+	identity := access.Identity{Node: h.config.Node, Namespace: namespace, ServiceAccount: serviceAccount}
 	var clients sync.WaitGroup
 	defer clients.Wait()
-	stop := context.AfterFunc(ctx, func() { _ = h.listener.Close() })
+	stop := context.AfterFunc(ctx, func() { _ = listener.Close() })
 	defer stop()
 	for {
-		conn, err := h.listener.AcceptUnix()
+		conn, err := listener.AcceptUnix()
 		switch {
 		case errors.Is(err, net.ErrClosed):
-			return nil
+			return
 		case err != nil:
 			h.config.Log.Warn("cannot accept a client; check the limit on open files", "error", err)
 			time.Sleep(100 * time.Millisecond)
 		default:
-			h.greet(ctx, conn, &clients)
+			h.greet(ctx, conn, identity, &clients)
 		}
 	}
 }
 
+// Node returns this node's name.
+func (h *Host) Node() string { return h.config.Node }
+
 // Directory returns everything that is published.
 func (h *Host) Directory() []Entry { return h.registry.directory() }
 
-func (h *Host) greet(ctx context.Context, conn *net.UnixConn, clients *sync.WaitGroup) {
-	identity, err := h.identify(conn)
+func (h *Host) greet(ctx context.Context, conn *net.UnixConn, identity access.Identity, clients *sync.WaitGroup) {
+	cred, err := credentialsOf(conn)
 	if err != nil {
 		h.config.Log.Warn("cannot identify a client", "error", err)
 		_ = conn.Close()
 		return
 	}
+	identity.UID, identity.GID = cred.Uid, cred.Gid
 	h.receive(ctx, conn, identity, clients)
 }
 
@@ -222,16 +237,13 @@ func (h *Host) converse(ctx context.Context, conn *net.UnixConn, identity access
 	}
 }
 
-func (h *Host) identify(conn *net.UnixConn) (access.Identity, error) {
+func credentialsOf(conn *net.UnixConn) (*unix.Ucred, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return access.Identity{}, err
+		return nil, err
 	}
 	var cred *unix.Ucred
 	var credErr error
 	err = raw.Control(func(fd uintptr) { cred, credErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err = errors.Join(err, credErr); err != nil {
-		return access.Identity{}, err
-	}
-	return access.Identity{Node: h.config.Node, UID: cred.Uid, GID: cred.Gid, Namespace: names.DefaultNamespace}, nil
+	return cred, errors.Join(err, credErr)
 }

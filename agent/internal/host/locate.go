@@ -38,10 +38,8 @@ func (c *client) connect(ctx context.Context, target local.Target, connect conne
 	if err != nil {
 		return nil, nil, err
 	}
-	target.Namespace = k.namespace
-	patience := directoryLag
-	if target.Wait {
-		patience = 0 // no limit
+	if target.Node == "" && k.foreignTo(c.identity) {
+		return c.connectForeign(ctx, k, target, connect)
 	}
 	var files []*os.File
 	var ambiguousSince time.Time
@@ -69,10 +67,18 @@ func (c *client) connect(ctx context.Context, target local.Target, connect conne
 			err = backoff.Permanent(err)
 		}
 		return grant, err
-	}, backoff.WithMaxElapsedTime(patience), backoff.WithBackOff(&backoff.ExponentialBackOff{
-		InitialInterval: 5 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 1.5, MaxInterval: 250 * time.Millisecond,
-	}))
+	}, connectRetries(target.Wait)...)
 	return grant, files, err
+}
+
+func connectRetries(wait bool) []backoff.RetryOption {
+	patience := directoryLag
+	if wait {
+		patience = 0 // no limit
+	}
+	return []backoff.RetryOption{backoff.WithMaxElapsedTime(patience), backoff.WithBackOff(&backoff.ExponentialBackOff{
+		InitialInterval: 5 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 1.5, MaxInterval: 250 * time.Millisecond,
+	})}
 }
 
 // locate returns the nodes that have a name, at least one. It prefers this node,

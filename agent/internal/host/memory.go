@@ -48,12 +48,14 @@ func (m *memory) close() {
 // descriptorFor returns the descriptor that gives an importer on this host its
 // right and no more, or nil if there is none and the agent must serve it. The
 // owner's uid and root could reopen a read-only descriptor for writing, and so
-// could the agent's uid if it made the memory on the owner's behalf.
+// could the agent's uid if it made the memory on the owner's behalf. A pod's
+// uid proves nothing: its author picks that of each container, and they can pass
+// descriptors to each other.
 func (m *memory) descriptorFor(right access.Right, importer, owner access.Identity) *os.File {
 	switch {
 	case right == access.Write || m.sealed:
 		return m.file
-	case importer.UID != owner.UID && importer.UID != 0 && importer.UID != uint32(os.Geteuid()):
+	case !importer.InPod() && importer.UID != owner.UID && importer.UID != 0 && importer.UID != uint32(os.Geteuid()):
 		return m.readOnly
 	default:
 		return nil

@@ -28,10 +28,7 @@ type key struct {
 }
 
 func keyOf(target local.Target, caller access.Identity) (key, error) {
-	k := key{target.Kind, target.Namespace, target.Name}
-	if k.namespace == "" {
-		k.namespace = caller.Namespace
-	}
+	k := key{target.Kind, caller.Resolve(target.Namespace), target.Name}
 	if k.kind != local.KindSegment && k.kind != local.KindEndpoint {
 		return k, fault.New(fault.Invalid, "%q is neither segment nor endpoint", k.kind)
 	}
@@ -65,10 +62,11 @@ type publication struct {
 
 // registry holds the names of this node.
 type registry struct {
-	node   string
-	fabric Fabric
-	keeper keeper
-	ledger *quota.Ledger
+	node    string
+	fabric  Fabric
+	keeper  keeper
+	ledger  *quota.Ledger
+	started time.Time
 
 	mu        sync.Mutex
 	published map[key]*publication
@@ -81,7 +79,7 @@ type registry struct {
 
 func newRegistry(config Config, ledger *quota.Ledger, keeper keeper, kept map[key]clientID) *registry {
 	return &registry{
-		node: config.Node, fabric: config.Fabric, ledger: ledger, keeper: keeper, kept: kept,
+		node: config.Node, fabric: config.Fabric, ledger: ledger, keeper: keeper, kept: kept, started: time.Now(),
 		published: make(map[key]*publication), clients: make(map[clientID]*client), changed: make(chan struct{}),
 	}
 }
@@ -207,9 +205,12 @@ func (r *registry) admit(ctx context.Context, target local.Target, caller access
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p, err := r.await(ctx, k, target.Wait)
+	p, err := r.await(ctx, k, target, caller)
 	if target.Follow != 0 && (fault.Has(err, fault.NotFound) || err == nil && p.id != target.Follow) {
 		return fault.New(fault.Stale, "segment %q is no longer the one that was imported: import it again", k.name).At(r.node)
+	}
+	if fault.Has(err, fault.NotFound) && k.foreignTo(caller) {
+		return notAdmitted(k, caller).At(r.node)
 	}
 	if err != nil {
 		return err
@@ -227,16 +228,16 @@ func (r *registry) admit(ctx context.Context, target local.Target, caller access
 }
 
 // await returns a publication that is not frozen. It unlocks while it waits.
-func (r *registry) await(ctx context.Context, k key, wait bool) (*publication, error) {
+func (r *registry) await(ctx context.Context, k key, target local.Target, caller access.Identity) (*publication, error) {
 	var impatient <-chan time.Time
 	for expired := false; ; {
-		p := r.published[k]
+		p := r.visible(k, caller, target.Follow)
 		if p != nil && !p.frozen {
 			return p, nil
 		}
-		if p == nil && !wait {
-			switch _, kept := r.keptFor(k); {
-			case !kept:
+		if p == nil && !target.Wait {
+			switch {
+			case !r.restoring(k, caller):
 				return nil, fault.New(fault.NotFound, "no %s %q is published in namespace %q: check the name with weft segment list, or wait for it", k.kind, k.name, k.namespace).At(r.node)
 			case expired:
 				return nil, fault.New(fault.Unreachable, "the owner of %s %q has not come back since the agent restarted: check that it is running", k.kind, k.name).At(r.node)
