@@ -64,7 +64,7 @@ test-k8s:
 # Needs a C compiler.
 race:
 	CGO_ENABLED=1 $(GO) build -race -ldflags=-w -o bin/weft-race ./cmd/weft
-	CGO_ENABLED=1 FABRICTEST_WEFT="$(CURDIR)/bin/weft-race" $(GO) test -race -vet=off -count=1 -timeout 15m $(PKGS)
+	CGO_ENABLED=1 FABRICTEST_WEFT="$(CURDIR)/bin/weft-race" $(GO) test -race -vet=off -count=1 -timeout 15m -p 3 $(PKGS)
 
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run --allow-serial-runners $(PKGS)

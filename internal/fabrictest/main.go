@@ -18,8 +18,9 @@ import (
 	"time"
 )
 
-// Timeout bounds every wait. It is long because only a failing test meets it.
-const Timeout = time.Minute
+// Timeout bounds every wait. It is long because only a failing test meets it, even
+// in an emulated guest.
+const Timeout = 3 * time.Minute
 
 // BinaryVariable names an environment variable. If that is set, it is the absolute
 // path of a weft program to use in place of building one.

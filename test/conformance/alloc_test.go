@@ -37,7 +37,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 				w.ok(err)
 			},
 		} {
-			if n := testing.AllocsPerRun(500, operation); n != 0 {
+			if n := testing.AllocsPerRun(100, operation); n != 0 {
 				w.Errorf("%s allocates %v times", name, n)
 			}
 		}

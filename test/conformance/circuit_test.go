@@ -217,7 +217,7 @@ func TestCircuitAllocatesNothing(t *testing.T) {
 		echoed := background(func() error { _, err := io.Copy(accepted, accepted); return err })
 		for _, size := range []int{8, 100 << 10} {
 			p := make([]byte, size)
-			if n := testing.AllocsPerRun(300, func() {
+			if n := testing.AllocsPerRun(100, func() {
 				w.ok(dialled.SetDeadline(time.Now().Add(fabrictest.Timeout)))
 				_, err := dialled.Write(p)
 				w.ok(err)

@@ -252,7 +252,7 @@ func TestOneSidedOperationsAllocateNothing(t *testing.T) {
 			"a put in a window": func() error { return window.Put(w.ctx, spans[0].Data, 0) },
 			"an atomic":         func() error { _, err := imported.Uint64(0).Add(w.ctx, 1); return err },
 		} {
-			if n := testing.AllocsPerRun(500, func() { w.ok(operation()) }); n != 0 {
+			if n := testing.AllocsPerRun(100, func() { w.ok(operation()) }); n != 0 {
 				w.Errorf("%s allocates %v times", name, n)
 			}
 		}
