@@ -65,7 +65,7 @@ etcd:
   tolerations: []
   priorityClassName: ""
   external:
-    # Client URLs. With any, no etcd is installed and the settings above go unused.
+    # Client URLs of etcd 3.5 or later. With any, the settings above go unused.
     endpoints: []
     # A Secret with ca.crt. https needs it, since the image holds no roots.
     caSecret: ""
