@@ -271,6 +271,7 @@ func (c *client) ownKey(target local.Target) (key, error) {
 
 // start serves a request that may wait, on a goroutine of its own.
 func (c *client) start(ctx context.Context, requests *sync.WaitGroup, request *local.Request, files []*os.File, hold *quota.Hold) {
+	serving := ctx
 	c.mu.Lock()
 	refused := c.waiting[request.ID] != nil
 	if !refused {
@@ -290,6 +291,10 @@ func (c *client) start(ctx context.Context, requests *sync.WaitGroup, request *l
 	requests.Go(func() {
 		reply, results, err := c.answer(ctx, request, files)
 		port.CloseFiles(files)
+		if err != nil && serving.Err() != nil {
+			// The agent is stopping. With no answer, the client asks the next one.
+			_ = c.conn.Close()
+		}
 		c.reply(request.ID, hold, reply, results, err)
 		c.finish(request.ID)
 		c.mu.Lock()
