@@ -7,8 +7,6 @@ import (
 	"github.com/weftfabric/weft/agent/internal/host"
 )
 
-func init() { addPart(csiPart) }
-
 // csiPart gives each pod that asks for the volume a socket of its own.
 func csiPart(config Config, f *fabric) (func(context.Context) error, error) {
 	if config.KubeletDir == "" {

@@ -18,8 +18,6 @@ import (
 
 const forManagement = weftv1.LinkPurpose_LINK_PURPOSE_MANAGEMENT
 
-func init() { addPart(startManagement) }
-
 func startManagement(_ Config, f *fabric) (run func(context.Context) error, err error) {
 	agent := managed{fabric: f, started: time.Now()}
 	if build, ok := debug.ReadBuildInfo(); ok {

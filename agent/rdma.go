@@ -11,8 +11,6 @@ import (
 	"github.com/weftfabric/weft/internal/fabricconfig"
 )
 
-func init() { addPart(startRDMA) }
-
 // rdmaDevices is the peers.RDMA. It touches no device before its first use, which
 // never comes while links.rdma is off.
 type rdmaDevices struct {

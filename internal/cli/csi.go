@@ -6,8 +6,6 @@ import (
 	"github.com/weftfabric/weft/agent"
 )
 
-func init() { agentFlags = append(agentFlags, csiFlags) }
-
 func csiFlags(flags *pflag.FlagSet, config *agent.Config) {
 	flags.StringVar(&config.KubeletDir, "kubelet-dir", "", "give pods their sockets, as a CSI driver of the kubelet whose root is `DIR`")
 	flags.StringVar(&config.CSIDriver, "csi-driver", "csi.weftfabric.io", "the `NAME` of that driver")

@@ -6,18 +6,11 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/weftfabric/weft/agent"
 	"github.com/weftfabric/weft/controller"
 	"github.com/weftfabric/weft/internal/gateway"
 	"github.com/weftfabric/weft/internal/pki"
-)
-
-// A feature's file adds its flags to a daemon by appending to these in an init function.
-var (
-	agentFlags      []func(*pflag.FlagSet, *agent.Config)
-	controllerFlags []func(*pflag.FlagSet, *controller.Config)
 )
 
 func controllerCommand() *cobra.Command {
@@ -52,9 +45,6 @@ from which it issues its own.`,
 	flags.DurationVar(&config.DownAfter, "down-after", controller.DefaultDownAfter, "how long a node that no peer hears may be silent")
 	flags.DurationVar(&config.Grace, "grace", controller.DefaultGrace, "how long agents have to return after an outage")
 	flags.IntVar(&config.EventHistory, "event-history", controller.DefaultEventHistory, "keep about `N` events")
-	for _, add := range controllerFlags {
-		add(flags, &config)
-	}
 	config.Log = logFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.AuthorityDir != "" && !flags.Changed("credentials") {
@@ -107,9 +97,8 @@ a token from "weft token create" or from Kubernetes, or is given one with --cred
 	flags.StringSliceVar(&config.Advertise, "advertise", nil, "the `HOST[:PORT]` list at which peers reach --listen (default: this host's addresses)")
 	quotaFlags(cmd, &config.Quotas)
 	linkFlags(cmd, &config.Plaintext, &config.BusyPoll)
-	for _, add := range agentFlags {
-		add(flags, &config)
-	}
+	csiFlags(flags, &config)
+	rdmaFlags(flags, &config)
 	config.Log = logFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := untilSignal(cmd.Context())

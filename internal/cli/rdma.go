@@ -8,8 +8,6 @@ import (
 	"github.com/weftfabric/weft/agent"
 )
 
-func init() { agentFlags = append(agentFlags, rdmaFlags) }
-
 func rdmaFlags(flags *pflag.FlagSet, config *agent.Config) {
 	o := &config.RDMA
 	flags.StringVar(&o.Device, "rdma-device", "", "use only the RDMA device `NAME` (default: every usable one)")
