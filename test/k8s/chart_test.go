@@ -131,6 +131,10 @@ func upgrade(t *testing.T) {
 	}
 	secretsBefore, daemonsBefore := secrets(t), daemons(t)
 
+	_, err := helm("upgrade", "weft", chart, "-f", "testdata/values.yaml", "--set", "etcd.replicas=1")
+	if err := refusal(err, "etcd.replicas was 3"); err != nil {
+		t.Fatal(err)
+	}
 	must(t)(helm("upgrade", "weft", chart, "-f", "testdata/values.yaml", "--set-string", "image.tag=2", "--wait", "--timeout=2m"))
 	await(t, "every controller and agent to be replaced", func() error {
 		now := daemons(t)

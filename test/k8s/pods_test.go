@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -35,6 +36,8 @@ func (p pod) manifest() corev1.Pod {
 			},
 			Containers: []corev1.Container{{
 				Name: "workload", Image: "lab.test/workload:1", Args: strings.Fields(p.command), Stdin: true,
+				// With no request, a pod gets almost no CPU while others start.
+				Resources:    corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},
 				VolumeMounts: []corev1.VolumeMount{{Name: "weft", MountPath: "/run/weft"}},
 				SecurityContext: &corev1.SecurityContext{
 					AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),

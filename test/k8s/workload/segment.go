@@ -150,7 +150,7 @@ func exchange(ctx context.Context, client *weft.Client, name, namespace string, 
 	return nil
 }
 
-// hold never closes its import, so the library alone must let the memory go.
+// hold closes neither import nor mapping, so the library alone must let the memory go.
 func hold(ctx context.Context, client *weft.Client, name string) error {
 	segment, err := client.Import(ctx, name, &weft.ImportOptions{Wait: true})
 	if err != nil {
@@ -158,6 +158,11 @@ func hold(ctx context.Context, client *weft.Client, name string) error {
 	}
 	if err := segment.Get(ctx, make([]byte, noteBytes), 0); err != nil {
 		return err
+	}
+	if segment.Node() == client.Node() {
+		if _, err := segment.Map(); err != nil {
+			return err
+		}
 	}
 	fmt.Println("holding")
 	<-segment.Done()
