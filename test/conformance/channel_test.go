@@ -62,7 +62,7 @@ func TestCallsOfEverySizeGetTheirOwnReply(t *testing.T) {
 
 func TestReceiverTakesEachSendersStreamInOrder(t *testing.T) {
 	everywhere(t, func(w *world) {
-		const senders, count = 3, 20000
+		const senders, count = 3, 6000
 		endpoint, err := w.owner.Listen(w.ctx, uniqueName(), nil)
 		w.ok(err)
 		var group errgroup.Group

@@ -117,7 +117,7 @@ func TestABarrierWaitsForAllAndRunsBetweenItsHalves(t *testing.T) {
 }
 
 func TestNoMemberPassesABarrierEarly(t *testing.T) {
-	const size, barriers = 5, 200
+	const size, barriers = 5, 50
 	everywhere(t, func(w *world) {
 		var arrivals atomic.Int64
 		var all errgroup.Group

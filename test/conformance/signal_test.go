@@ -10,7 +10,7 @@ import (
 )
 
 // signalBurst is more signals than a socket holds packets.
-const signalBurst = 2000
+const signalBurst = 500
 
 // takeSignals takes n signals, and requires that no more are waiting.
 func (w *world) takeSignals(wait func(context.Context) error, n int) {

@@ -16,7 +16,7 @@ const conformanceBytes = 64 << 20
 // Peers on one host use no link, so only that placement is left out. The property
 // tests draw fewer cases, since the guest is slow.
 func TestConformanceOverRDMA(t *testing.T) {
-	suite := exec.CommandContext(t.Context(), os.Getenv("RDMA_LAB_CONFORMANCE"), "-test.v", "-test.skip=/same-host", "-test.parallel=1", "-rapid.checks=20", "-test.timeout=12m")
+	suite := exec.CommandContext(t.Context(), os.Getenv("RDMA_LAB_CONFORMANCE"), "-test.v", "-test.skip=/same-host", "-test.parallel=1", "-rapid.checks=20", "-test.timeout=20m")
 	suite.Env = append(os.Environ(), "CONFORMANCE_RDMA=require")
 	firstDevice(t).carries(conformanceBytes, func() {
 		var out strings.Builder
