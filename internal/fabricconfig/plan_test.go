@@ -107,6 +107,7 @@ func TestEveryFieldIsInTheCookie(t *testing.T) {
 	t.Parallel()
 	config := must(read(sample() + "removed: [x]")).Config
 	config.Members[3].Id, config.Members[3].Disabled = 9, true
+	config.Links.Rdma = "prefer" // which a file cannot have beside require_encryption
 	cookie := func() string { return canonical(proto.CloneOf(config), 1).GetCookie() }
 	whole := cookie()
 	for _, message := range []proto.Message{config.GetMembers()[3], config.GetPartitions()[0], config.GetLinks(), config} {
