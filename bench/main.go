@@ -19,6 +19,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/weftfabric/weft/internal/bench"
 )
@@ -41,6 +42,7 @@ func run() (err error) {
 	flag.StringVar(&p.weft, "weft", "bin/weft", "the weft program")
 	flag.StringVar(&p.ucxPeer, "ucx-peer", "bench/ucx-peer", "the script that measures UCX")
 	flag.StringVar(&p.perftestFlags, "perftest-flags", "", "more flags for ib_write_bw and ib_read_bw, such as '-d mlx5_0 -x 3'")
+	flag.DurationVar(&p.duration, "duration", time.Second, "how long Weft is measured in a round; a window holds a twentieth of that")
 	names := flag.String("cases", "", "the cases to run, separated by commas (default all but RDMA's)")
 	rounds := flag.Int("rounds", enoughRounds, "how many times to run each case and its peer")
 	flag.Parse()

@@ -37,10 +37,11 @@ type programs struct {
 	weft, ucxPeer        string
 	perftestFlags        string
 	serverCPU, driverCPU int
+	duration             time.Duration
 }
 
 func (p programs) measureWeft(ctx context.Context, name string, flags ...string) (bench.Result, error) {
-	out, err := output(ctx, p.weft, append([]string{"bench", name}, flags...)...)
+	out, err := output(ctx, p.weft, append([]string{"bench", name, "--duration=" + p.duration.String()}, flags...)...)
 	if err != nil {
 		return bench.Result{}, err
 	}
