@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net"
-	"runtime/debug"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -13,6 +12,7 @@ import (
 	"github.com/weftfabric/weft/agent/internal/peers"
 	"github.com/weftfabric/weft/dataplane/rdma"
 	"github.com/weftfabric/weft/internal/fabricconfig"
+	"github.com/weftfabric/weft/internal/version"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -20,9 +20,6 @@ const forManagement = weftv1.LinkPurpose_LINK_PURPOSE_MANAGEMENT
 
 func startManagement(_ Config, f *fabric) (run func(context.Context) error, err error) {
 	agent := managed{fabric: f, started: time.Now()}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		agent.version = build.Main.Version
-	}
 	if f.management, err = management.New(agent); err != nil {
 		return nil, err
 	}
@@ -55,7 +52,6 @@ func (f *fabric) Trace(ctx context.Context, node string) (json.RawMessage, error
 type managed struct {
 	*fabric
 	started time.Time
-	version string
 }
 
 func (m managed) Dial(ctx context.Context, to management.Path) (_ net.Conn, err error) {
@@ -95,7 +91,7 @@ func (m managed) Relays() (names []string) {
 func (m managed) Information() *weftv1.NodeInformation {
 	revision, _ := m.members.Stamp()
 	return &weftv1.NodeInformation{
-		Node: m.Name(), Incarnation: m.state.Incarnation(), Uptime: durationpb.New(time.Since(m.started)), Version: m.version,
+		Node: m.Name(), Incarnation: m.state.Incarnation(), Uptime: durationpb.New(time.Since(m.started)), Version: version.String(),
 		ConfigRevision: revision, Relay: m.members.IsRelay(), Attached: m.uplink.Attached(),
 	}
 }
