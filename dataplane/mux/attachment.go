@@ -35,6 +35,9 @@ type attachment struct {
 	// The peer was last heard from at attachedAt plus heardAfter.
 	attachedAt time.Time
 	heardAfter time.Duration
+
+	ping      *ping         // nil unless one awaits its pong
+	roundTrip time.Duration // of the last that got one
 }
 
 func (a *attachment) up() bool { return a.read == greetingBytes }
@@ -60,6 +63,7 @@ func (m *Mux) attach(l link.Link) {
 func (m *Mux) detach() {
 	if m.attached != nil {
 		_ = m.attached.link.Close() // whatever it loses is sent again
+		m.attached.endPing()
 		m.attached = nil
 	}
 	if d := m.device; d != nil {

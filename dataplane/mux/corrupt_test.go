@@ -29,6 +29,8 @@ var corruptFrames = map[string][]byte{
 	"overlong data":          headerOnly(frameData, sceneWritable, 1<<32-1),
 	"empty data":             frame(frameData, 0, sceneWritable),
 	"short ack":              frame(frameAck, 0, 0, u32(0)),
+	"short ping":             frame(framePing, 0, 0, u32(0)),
+	"short pong":             frame(framePong, 0, 0, u32(0)),
 	"ack of unsent bytes":    frame(frameAck, 0, 0, u64(1<<40)),
 	"unopened stream":        frame(frameRecords, 0, sceneNext, record(1, nil)),
 	"data for no stream":     frame(frameData, 0, 0, u32(0)),

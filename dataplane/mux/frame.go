@@ -52,6 +52,9 @@ import (
 //	             key is for, u64 address, u64 size, u32 key, u32 link.Access
 //	withdrawn    nothing; the importer must stop using the key
 //	returned     nothing; answers withdrawn, even if the stream has ended
+//
+//	ping         u64 any number; asks for a pong
+//	pong         u64 the ping's number
 const (
 	magic   = "WMUX"
 	version = 1
@@ -92,6 +95,8 @@ const (
 	frameKey
 	frameWithdrawn
 	frameReturned
+	framePing
+	framePong
 	frameKinds
 )
 
@@ -138,7 +143,7 @@ func parseHeader(b []byte) (header, bool) {
 	return h, fits && h.kind > 0 && h.kind < frameKinds && h.lane < port.Lanes && le.Uint16(b[2:]) == 0
 }
 
-// parseWord decodes the payload of ack, done and signalled.
+// parseWord decodes the payload of ack, done, signalled, ping and pong.
 func parseWord(b []byte) (uint64, bool) {
 	if len(b) != 8 {
 		return 0, false

@@ -101,6 +101,9 @@ func (i *importer) landed(old uint64) {
 	}
 	i.m.stats.HardwareOps++
 	i.m.stats.HardwareBytes += uint64(f.length)
+	if f.kind == opGet {
+		i.m.stats.HardwareBytesRead += uint64(f.length)
+	}
 	i.posted--
 	i.answered++
 	i.passRefused()

@@ -128,6 +128,8 @@ func (m *Mux) dispatch(h header, payload []byte) bool {
 		}
 		m.out.release(received)
 		return true
+	case framePing, framePong:
+		return m.takeEcho(h.kind, payload)
 	case frameGoodbye:
 		m.err = m.parseFault(payload)
 		m.detach()

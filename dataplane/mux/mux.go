@@ -66,6 +66,10 @@ type Stats struct {
 	// HardwareOps counts this end's gets, puts and atomics that a device did, and
 	// HardwareBytes their data, which the counts above leave out.
 	HardwareOps, HardwareBytes uint64
+	// HardwareBytesRead is the part of HardwareBytes that gets brought here.
+	HardwareBytesRead uint64
+	// RoundTrip is the last that MeasureRoundTrip found on the present link, or 0.
+	RoundTrip time.Duration
 	// Resumes is how many links have come up after the first.
 	Resumes uint64
 	// Streams is how many channels and imports are open or opening.
@@ -176,6 +180,9 @@ func (m *Mux) Stats() (stats Stats) {
 func (m *Mux) snapshot() Stats {
 	stats := m.stats
 	stats.BytesReceived, stats.Streams, stats.QueuedBytes = m.in.received, len(m.streams), m.out.unacked()
+	if m.attached != nil {
+		stats.RoundTrip = m.attached.roundTrip
+	}
 	return stats
 }
 

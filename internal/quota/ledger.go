@@ -28,6 +28,10 @@ type Key struct {
 // KeyOf returns the key of an identity.
 func KeyOf(id access.Identity) Key { return Key{id.Node, id.UID, id.Namespace, id.ServiceAccount} }
 
+func (k Key) compare(o Key) int {
+	return cmp.Or(cmp.Compare(k.Node, o.Node), cmp.Compare(k.Namespace, o.Namespace), cmp.Compare(k.ServiceAccount, o.ServiceAccount), cmp.Compare(k.UID, o.UID))
+}
+
 // Refusal is a refusal that is worth an audit event.
 type Refusal struct {
 	Who      access.Identity
@@ -60,6 +64,9 @@ type Ledger struct {
 	paces      map[Key]*rate.Limiter
 	complaints map[complaint]*damper
 	swept      time.Time
+	// refusals counts them all, and refused those of the identities that it has room for.
+	refusals Amounts
+	refused  map[Key]Refused
 }
 
 type complaint struct {
@@ -80,7 +87,7 @@ func NewLedger(node string, config Config, machine Machine, report func(Refusal)
 	return &Ledger{
 		node: node, config: config, report: report, agent: agentPool(config, machine),
 		used: make(map[Key]Amounts), peers: make(map[string]*pool),
-		paces: make(map[Key]*rate.Limiter), complaints: make(map[complaint]*damper),
+		paces: make(map[Key]*rate.Limiter), complaints: make(map[complaint]*damper), refused: make(map[Key]Refused),
 	}
 }
 
@@ -95,9 +102,7 @@ func (l *Ledger) Usage() []Usage {
 		all = append(all, Usage{key, l.usedBy(key)})
 	}
 	l.mu.Unlock()
-	slices.SortFunc(all, func(a, b Usage) int {
-		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.ServiceAccount, b.ServiceAccount), cmp.Compare(a.UID, b.UID))
-	})
+	slices.SortFunc(all, func(a, b Usage) int { return a.compare(b.Key) })
 	return all
 }
 
@@ -166,6 +171,7 @@ func (l *Ledger) refuse(who access.Identity, r Resource, reason *fault.Error) er
 	reason = reason.At(l.node)
 	l.mu.Lock()
 	l.sweep()
+	l.countRefusal(KeyOf(who), r, reason)
 	last := l.complaints[about]
 	if last != nil && time.Since(last.reported) < quietTime {
 		last.unreported++
@@ -190,4 +196,5 @@ func (l *Ledger) sweep() {
 	l.swept = time.Now()
 	maps.DeleteFunc(l.paces, func(_ Key, pace *rate.Limiter) bool { return pace.Tokens() >= float64(pace.Burst()) })
 	maps.DeleteFunc(l.complaints, func(_ complaint, d *damper) bool { return time.Since(d.reported) > forgetTime })
+	maps.DeleteFunc(l.refused, func(_ Key, r Refused) bool { return time.Since(r.At) > forgetTime })
 }

@@ -173,6 +173,7 @@ func (m *Manager) end(p *peer, reason *fault.Error) {
 	s.cancel()
 	// The peer hears this too, and each end of the mux names the other.
 	s.mux.Close(&fault.Error{Code: reason.Code, Message: reason.Message})
+	m.ended.add(s.mux.Stats())
 	m.reportDown(p.name, s.grant, reason.Message)
 }
 

@@ -100,6 +100,7 @@ type Manager struct {
 	offers   map[session.ConnID]chan<- session.Action // each awaits its verdict
 	lastConn session.ConnID
 	self     *selfSession // nil until first use
+	ended    Totals       // of the sessions that are over
 }
 
 // New returns a Manager. The caller must Run it.
