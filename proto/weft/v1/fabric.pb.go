@@ -22,20 +22,116 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// GetNodeRequest names a node.
+type GetNodeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeRequest) Reset() {
+	*x = GetNodeRequest{}
+	mi := &file_weft_v1_fabric_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeRequest) ProtoMessage() {}
+
+func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_fabric_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeRequest.ProtoReflect.Descriptor instead.
+func (*GetNodeRequest) Descriptor() ([]byte, []int) {
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *GetNodeRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// GetNodeResponse holds a node.
+type GetNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeResponse) Reset() {
+	*x = GetNodeResponse{}
+	mi := &file_weft_v1_fabric_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeResponse) ProtoMessage() {}
+
+func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weft_v1_fabric_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeResponse.ProtoReflect.Descriptor instead.
+func (*GetNodeResponse) Descriptor() ([]byte, []int) {
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *GetNodeResponse) GetNode() *Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
 // ListNodesRequest asks for a page of nodes.
 type ListNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most this many: 500 if zero, and never over 1,000. A page may hold fewer.
 	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before.
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// If set, only nodes in this state.
+	State NodeState `protobuf:"varint,3,opt,name=state,proto3,enum=weft.v1.NodeState" json:"state,omitempty"`
+	// If set, only nodes whose name starts with this.
+	NamePrefix string `protobuf:"bytes,4,opt,name=name_prefix,json=namePrefix,proto3" json:"name_prefix,omitempty"`
+	// Only nodes that have all of these labels.
+	Labels        map[string]string `protobuf:"bytes,5,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_weft_v1_fabric_proto_msgTypes[0]
+	mi := &file_weft_v1_fabric_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -47,7 +143,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_fabric_proto_msgTypes[0]
+	mi := &file_weft_v1_fabric_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -60,7 +156,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{0}
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ListNodesRequest) GetPageSize() int32 {
@@ -77,19 +173,42 @@ func (x *ListNodesRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListNodesRequest) GetState() NodeState {
+	if x != nil {
+		return x.State
+	}
+	return NodeState_NODE_STATE_UNSPECIFIED
+}
+
+func (x *ListNodesRequest) GetNamePrefix() string {
+	if x != nil {
+		return x.NamePrefix
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
 // ListNodesResponse is a page of nodes.
 type ListNodesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Nodes []*Node                `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// How many pass the filters, on all pages together.
+	TotalSize     int32 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_weft_v1_fabric_proto_msgTypes[1]
+	mi := &file_weft_v1_fabric_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -101,7 +220,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_fabric_proto_msgTypes[1]
+	mi := &file_weft_v1_fabric_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -114,7 +233,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{1}
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ListNodesResponse) GetNodes() []*Node {
@@ -131,6 +250,13 @@ func (x *ListNodesResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *ListNodesResponse) GetTotalSize() int32 {
+	if x != nil {
+		return x.TotalSize
+	}
+	return 0
+}
+
 // ListSessionsRequest asks for a page of sessions.
 type ListSessionsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -139,14 +265,16 @@ type ListSessionsRequest struct {
 	// The next_page_token of the page before.
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// If set, only this node's.
-	Node          string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
+	Node string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
+	// If set, only sessions in this state.
+	State         SessionState `protobuf:"varint,4,opt,name=state,proto3,enum=weft.v1.SessionState" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListSessionsRequest) Reset() {
 	*x = ListSessionsRequest{}
-	mi := &file_weft_v1_fabric_proto_msgTypes[2]
+	mi := &file_weft_v1_fabric_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -158,7 +286,7 @@ func (x *ListSessionsRequest) String() string {
 func (*ListSessionsRequest) ProtoMessage() {}
 
 func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_fabric_proto_msgTypes[2]
+	mi := &file_weft_v1_fabric_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -171,7 +299,7 @@ func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{2}
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListSessionsRequest) GetPageSize() int32 {
@@ -195,19 +323,28 @@ func (x *ListSessionsRequest) GetNode() string {
 	return ""
 }
 
+func (x *ListSessionsRequest) GetState() SessionState {
+	if x != nil {
+		return x.State
+	}
+	return SessionState_SESSION_STATE_UNSPECIFIED
+}
+
 // ListSessionsResponse is a page of sessions.
 type ListSessionsResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Sessions []*Session             `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// How many pass the filters, on all pages together.
+	TotalSize     int32 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListSessionsResponse) Reset() {
 	*x = ListSessionsResponse{}
-	mi := &file_weft_v1_fabric_proto_msgTypes[3]
+	mi := &file_weft_v1_fabric_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -219,7 +356,7 @@ func (x *ListSessionsResponse) String() string {
 func (*ListSessionsResponse) ProtoMessage() {}
 
 func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_fabric_proto_msgTypes[3]
+	mi := &file_weft_v1_fabric_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -232,7 +369,7 @@ func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{3}
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListSessionsResponse) GetSessions() []*Session {
@@ -249,6 +386,13 @@ func (x *ListSessionsResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *ListSessionsResponse) GetTotalSize() int32 {
+	if x != nil {
+		return x.TotalSize
+	}
+	return 0
+}
+
 // ListSegmentsRequest asks for a page of the directory.
 type ListSegmentsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -261,14 +405,16 @@ type ListSegmentsRequest struct {
 	// If set, only this namespace's.
 	Namespace string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// If set, only this kind; otherwise both segments and endpoints.
-	Kind          EntryKind `protobuf:"varint,5,opt,name=kind,proto3,enum=weft.v1.EntryKind" json:"kind,omitempty"`
+	Kind EntryKind `protobuf:"varint,5,opt,name=kind,proto3,enum=weft.v1.EntryKind" json:"kind,omitempty"`
+	// If set, only entries whose name starts with this.
+	NamePrefix    string `protobuf:"bytes,6,opt,name=name_prefix,json=namePrefix,proto3" json:"name_prefix,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListSegmentsRequest) Reset() {
 	*x = ListSegmentsRequest{}
-	mi := &file_weft_v1_fabric_proto_msgTypes[4]
+	mi := &file_weft_v1_fabric_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -280,7 +426,7 @@ func (x *ListSegmentsRequest) String() string {
 func (*ListSegmentsRequest) ProtoMessage() {}
 
 func (x *ListSegmentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_fabric_proto_msgTypes[4]
+	mi := &file_weft_v1_fabric_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -293,7 +439,7 @@ func (x *ListSegmentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSegmentsRequest.ProtoReflect.Descriptor instead.
 func (*ListSegmentsRequest) Descriptor() ([]byte, []int) {
-	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{4}
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListSegmentsRequest) GetPageSize() int32 {
@@ -331,19 +477,28 @@ func (x *ListSegmentsRequest) GetKind() EntryKind {
 	return EntryKind_ENTRY_KIND_UNSPECIFIED
 }
 
+func (x *ListSegmentsRequest) GetNamePrefix() string {
+	if x != nil {
+		return x.NamePrefix
+	}
+	return ""
+}
+
 // ListSegmentsResponse is a page of the directory.
 type ListSegmentsResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// How many pass the filters, on all pages together.
+	TotalSize     int32 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListSegmentsResponse) Reset() {
 	*x = ListSegmentsResponse{}
-	mi := &file_weft_v1_fabric_proto_msgTypes[5]
+	mi := &file_weft_v1_fabric_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -355,7 +510,7 @@ func (x *ListSegmentsResponse) String() string {
 func (*ListSegmentsResponse) ProtoMessage() {}
 
 func (x *ListSegmentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_fabric_proto_msgTypes[5]
+	mi := &file_weft_v1_fabric_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -368,7 +523,7 @@ func (x *ListSegmentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSegmentsResponse.ProtoReflect.Descriptor instead.
 func (*ListSegmentsResponse) Descriptor() ([]byte, []int) {
-	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{5}
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListSegmentsResponse) GetEntries() []*Entry {
@@ -385,6 +540,13 @@ func (x *ListSegmentsResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *ListSegmentsResponse) GetTotalSize() int32 {
+	if x != nil {
+		return x.TotalSize
+	}
+	return 0
+}
+
 // ListEventsRequest asks for a page of the history. An event's cursor serves as
 // a page token too.
 type ListEventsRequest struct {
@@ -392,14 +554,21 @@ type ListEventsRequest struct {
 	// At most this many: 500 if zero, and never over 1,000. A page may hold fewer.
 	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before.
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// If any are given, only events of these types.
+	Types []EventType `protobuf:"varint,3,rep,packed,name=types,proto3,enum=weft.v1.EventType" json:"types,omitempty"`
+	// If set, only events that happened at this node, or that name it as the peer
+	// of a session or trap, as a client's node or as the target of an audit.
+	Node string `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	// Go back in time: from the newest event, or from the one before page_token.
+	NewestFirst   bool `protobuf:"varint,5,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_weft_v1_fabric_proto_msgTypes[6]
+	mi := &file_weft_v1_fabric_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +580,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_fabric_proto_msgTypes[6]
+	mi := &file_weft_v1_fabric_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +593,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{6}
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListEventsRequest) GetPageSize() int32 {
@@ -441,13 +610,35 @@ func (x *ListEventsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListEventsRequest) GetTypes() []EventType {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+func (x *ListEventsRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *ListEventsRequest) GetNewestFirst() bool {
+	if x != nil {
+		return x.NewestFirst
+	}
+	return false
+}
+
 // ListEventsResponse is a page of the history.
 type ListEventsResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Events []*Event               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	// Where a watch goes on from this page.
+	// Where a watch goes on from this page. With newest_first it is the end of the
+	// history, so a watch from the first page's cursor brings only newer events.
 	Cursor        string `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -455,7 +646,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_weft_v1_fabric_proto_msgTypes[7]
+	mi := &file_weft_v1_fabric_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +658,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_fabric_proto_msgTypes[7]
+	mi := &file_weft_v1_fabric_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +671,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{7}
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -508,14 +699,19 @@ func (x *ListEventsResponse) GetCursor() string {
 type WatchEventsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Start after this event. If empty, start with the oldest that is kept.
-	Cursor        string `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor string `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// If any are given, only events of these types.
+	Types []EventType `protobuf:"varint,2,rep,packed,name=types,proto3,enum=weft.v1.EventType" json:"types,omitempty"`
+	// If set, only events that happened at this node, or that name it as the peer
+	// of a session or trap, as a client's node or as the target of an audit.
+	Node          string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchEventsRequest) Reset() {
 	*x = WatchEventsRequest{}
-	mi := &file_weft_v1_fabric_proto_msgTypes[8]
+	mi := &file_weft_v1_fabric_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -527,7 +723,7 @@ func (x *WatchEventsRequest) String() string {
 func (*WatchEventsRequest) ProtoMessage() {}
 
 func (x *WatchEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_fabric_proto_msgTypes[8]
+	mi := &file_weft_v1_fabric_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -540,7 +736,7 @@ func (x *WatchEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchEventsRequest.ProtoReflect.Descriptor instead.
 func (*WatchEventsRequest) Descriptor() ([]byte, []int) {
-	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{8}
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WatchEventsRequest) GetCursor() string {
@@ -550,17 +746,34 @@ func (x *WatchEventsRequest) GetCursor() string {
 	return ""
 }
 
-// WatchEventsResponse holds the next events, in order.
+func (x *WatchEventsRequest) GetTypes() []EventType {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+func (x *WatchEventsRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+// WatchEventsResponse holds the next events, in order. It holds none if it only
+// moves the cursor past events that the filters left out.
 type WatchEventsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Events        []*Event               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Events []*Event               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Where to resume. With filters it may be later than the last event's.
+	Cursor        string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchEventsResponse) Reset() {
 	*x = WatchEventsResponse{}
-	mi := &file_weft_v1_fabric_proto_msgTypes[9]
+	mi := &file_weft_v1_fabric_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +785,7 @@ func (x *WatchEventsResponse) String() string {
 func (*WatchEventsResponse) ProtoMessage() {}
 
 func (x *WatchEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weft_v1_fabric_proto_msgTypes[9]
+	mi := &file_weft_v1_fabric_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +798,7 @@ func (x *WatchEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchEventsResponse.ProtoReflect.Descriptor instead.
 func (*WatchEventsResponse) Descriptor() ([]byte, []int) {
-	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{9}
+	return file_weft_v1_fabric_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WatchEventsResponse) GetEvents() []*Event {
@@ -595,49 +808,83 @@ func (x *WatchEventsResponse) GetEvents() []*Event {
 	return nil
 }
 
+func (x *WatchEventsResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
 var File_weft_v1_fabric_proto protoreflect.FileDescriptor
 
 const file_weft_v1_fabric_proto_rawDesc = "" +
 	"\n" +
-	"\x14weft/v1/fabric.proto\x12\aweft.v1\x1a\x1bbuf/validate/validate.proto\x1a\x13weft/v1/types.proto\"a\n" +
+	"\x14weft/v1/fabric.proto\x12\aweft.v1\x1a\x1bbuf/validate/validate.proto\x1a\x13weft/v1/types.proto\"L\n" +
+	"\x0eGetNodeRequest\x12:\n" +
+	"\x04name\x18\x01 \x01(\tB&\xbaH#r!(\xfd\x012\x1c^[A-Za-z0-9][A-Za-z0-9._-]*$R\x04name\"4\n" +
+	"\x0fGetNodeResponse\x12!\n" +
+	"\x04node\x18\x01 \x01(\v2\r.weft.v1.NodeR\x04node\"\xc5\x02\n" +
 	"\x10ListNodesRequest\x12$\n" +
 	"\tpage_size\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12'\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\tpageToken\"`\n" +
+	"page_token\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\tpageToken\x122\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x12.weft.v1.NodeStateB\b\xbaH\x05\x82\x01\x02\x10\x01R\x05state\x12)\n" +
+	"\vname_prefix\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\xfd\x01R\n" +
+	"namePrefix\x12H\n" +
+	"\x06labels\x18\x05 \x03(\v2%.weft.v1.ListNodesRequest.LabelsEntryB\t\xbaH\x06\x9a\x01\x03\x10\x80\x01R\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x7f\n" +
 	"\x11ListNodesResponse\x12#\n" +
 	"\x05nodes\x18\x01 \x03(\v2\r.weft.v1.NodeR\x05nodes\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa3\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
+	"\n" +
+	"total_size\x18\x03 \x01(\x05R\ttotalSize\"\xda\x01\n" +
 	"\x13ListSessionsRequest\x12$\n" +
 	"\tpage_size\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12'\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\tpageToken\x12=\n" +
-	"\x04node\x18\x03 \x01(\tB)\xbaH&r$(\xfd\x012\x1f^([A-Za-z0-9][A-Za-z0-9._-]*)?$R\x04node\"l\n" +
+	"\x04node\x18\x03 \x01(\tB)\xbaH&r$(\xfd\x012\x1f^([A-Za-z0-9][A-Za-z0-9._-]*)?$R\x04node\x125\n" +
+	"\x05state\x18\x04 \x01(\x0e2\x15.weft.v1.SessionStateB\b\xbaH\x05\x82\x01\x02\x10\x01R\x05state\"\x8b\x01\n" +
 	"\x14ListSessionsResponse\x12,\n" +
 	"\bsessions\x18\x01 \x03(\v2\x10.weft.v1.SessionR\bsessions\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x9e\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
+	"\n" +
+	"total_size\x18\x03 \x01(\x05R\ttotalSize\"\xc9\x02\n" +
 	"\x13ListSegmentsRequest\x12$\n" +
 	"\tpage_size\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12'\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\tpageToken\x12=\n" +
 	"\x04node\x18\x03 \x01(\tB)\xbaH&r$(\xfd\x012\x1f^([A-Za-z0-9][A-Za-z0-9._-]*)?$R\x04node\x12G\n" +
 	"\tnamespace\x18\x04 \x01(\tB)\xbaH&r$(\xfd\x012\x1f^([A-Za-z0-9][A-Za-z0-9._-]*)?$R\tnamespace\x120\n" +
-	"\x04kind\x18\x05 \x01(\x0e2\x12.weft.v1.EntryKindB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04kind\"h\n" +
+	"\x04kind\x18\x05 \x01(\x0e2\x12.weft.v1.EntryKindB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04kind\x12)\n" +
+	"\vname_prefix\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\xfd\x01R\n" +
+	"namePrefix\"\x87\x01\n" +
 	"\x14ListSegmentsResponse\x12(\n" +
 	"\aentries\x18\x01 \x03(\v2\x0e.weft.v1.EntryR\aentries\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"b\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
+	"\n" +
+	"total_size\x18\x03 \x01(\x05R\ttotalSize\"\x81\x02\n" +
 	"\x11ListEventsRequest\x12$\n" +
 	"\tpage_size\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12'\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\tpageToken\"|\n" +
+	"page_token\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\tpageToken\x12;\n" +
+	"\x05types\x18\x03 \x03(\x0e2\x12.weft.v1.EventTypeB\x11\xbaH\x0e\x92\x01\v\x10@\"\a\x82\x01\x04\x10\x01 \x00R\x05types\x12=\n" +
+	"\x04node\x18\x04 \x01(\tB)\xbaH&r$(\xfd\x012\x1f^([A-Za-z0-9][A-Za-z0-9._-]*)?$R\x04node\x12!\n" +
+	"\fnewest_first\x18\x05 \x01(\bR\vnewestFirst\"|\n" +
 	"\x12ListEventsResponse\x12&\n" +
 	"\x06events\x18\x01 \x03(\v2\x0e.weft.v1.EventR\x06events\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\tR\x06cursor\"6\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor\"\xb2\x01\n" +
 	"\x12WatchEventsRequest\x12 \n" +
-	"\x06cursor\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06cursor\"=\n" +
+	"\x06cursor\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06cursor\x12;\n" +
+	"\x05types\x18\x02 \x03(\x0e2\x12.weft.v1.EventTypeB\x11\xbaH\x0e\x92\x01\v\x10@\"\a\x82\x01\x04\x10\x01 \x00R\x05types\x12=\n" +
+	"\x04node\x18\x03 \x01(\tB)\xbaH&r$(\xfd\x012\x1f^([A-Za-z0-9][A-Za-z0-9._-]*)?$R\x04node\"U\n" +
 	"\x13WatchEventsResponse\x12&\n" +
-	"\x06events\x18\x01 \x03(\v2\x0e.weft.v1.EventR\x06events2\x80\x03\n" +
-	"\rFabricService\x12B\n" +
+	"\x06events\x18\x01 \x03(\v2\x0e.weft.v1.EventR\x06events\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor2\xbe\x03\n" +
+	"\rFabricService\x12<\n" +
+	"\aGetNode\x12\x17.weft.v1.GetNodeRequest\x1a\x18.weft.v1.GetNodeResponse\x12B\n" +
 	"\tListNodes\x12\x19.weft.v1.ListNodesRequest\x1a\x1a.weft.v1.ListNodesResponse\x12K\n" +
 	"\fListSessions\x12\x1c.weft.v1.ListSessionsRequest\x1a\x1d.weft.v1.ListSessionsResponse\x12K\n" +
 	"\fListSegments\x12\x1c.weft.v1.ListSegmentsRequest\x1a\x1d.weft.v1.ListSegmentsResponse\x12E\n" +
@@ -657,46 +904,60 @@ func file_weft_v1_fabric_proto_rawDescGZIP() []byte {
 	return file_weft_v1_fabric_proto_rawDescData
 }
 
-var file_weft_v1_fabric_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_weft_v1_fabric_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_weft_v1_fabric_proto_goTypes = []any{
-	(*ListNodesRequest)(nil),     // 0: weft.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),    // 1: weft.v1.ListNodesResponse
-	(*ListSessionsRequest)(nil),  // 2: weft.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil), // 3: weft.v1.ListSessionsResponse
-	(*ListSegmentsRequest)(nil),  // 4: weft.v1.ListSegmentsRequest
-	(*ListSegmentsResponse)(nil), // 5: weft.v1.ListSegmentsResponse
-	(*ListEventsRequest)(nil),    // 6: weft.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),   // 7: weft.v1.ListEventsResponse
-	(*WatchEventsRequest)(nil),   // 8: weft.v1.WatchEventsRequest
-	(*WatchEventsResponse)(nil),  // 9: weft.v1.WatchEventsResponse
-	(*Node)(nil),                 // 10: weft.v1.Node
-	(*Session)(nil),              // 11: weft.v1.Session
-	(EntryKind)(0),               // 12: weft.v1.EntryKind
-	(*Entry)(nil),                // 13: weft.v1.Entry
-	(*Event)(nil),                // 14: weft.v1.Event
+	(*GetNodeRequest)(nil),       // 0: weft.v1.GetNodeRequest
+	(*GetNodeResponse)(nil),      // 1: weft.v1.GetNodeResponse
+	(*ListNodesRequest)(nil),     // 2: weft.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),    // 3: weft.v1.ListNodesResponse
+	(*ListSessionsRequest)(nil),  // 4: weft.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil), // 5: weft.v1.ListSessionsResponse
+	(*ListSegmentsRequest)(nil),  // 6: weft.v1.ListSegmentsRequest
+	(*ListSegmentsResponse)(nil), // 7: weft.v1.ListSegmentsResponse
+	(*ListEventsRequest)(nil),    // 8: weft.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),   // 9: weft.v1.ListEventsResponse
+	(*WatchEventsRequest)(nil),   // 10: weft.v1.WatchEventsRequest
+	(*WatchEventsResponse)(nil),  // 11: weft.v1.WatchEventsResponse
+	nil,                          // 12: weft.v1.ListNodesRequest.LabelsEntry
+	(*Node)(nil),                 // 13: weft.v1.Node
+	(NodeState)(0),               // 14: weft.v1.NodeState
+	(SessionState)(0),            // 15: weft.v1.SessionState
+	(*Session)(nil),              // 16: weft.v1.Session
+	(EntryKind)(0),               // 17: weft.v1.EntryKind
+	(*Entry)(nil),                // 18: weft.v1.Entry
+	(EventType)(0),               // 19: weft.v1.EventType
+	(*Event)(nil),                // 20: weft.v1.Event
 }
 var file_weft_v1_fabric_proto_depIdxs = []int32{
-	10, // 0: weft.v1.ListNodesResponse.nodes:type_name -> weft.v1.Node
-	11, // 1: weft.v1.ListSessionsResponse.sessions:type_name -> weft.v1.Session
-	12, // 2: weft.v1.ListSegmentsRequest.kind:type_name -> weft.v1.EntryKind
-	13, // 3: weft.v1.ListSegmentsResponse.entries:type_name -> weft.v1.Entry
-	14, // 4: weft.v1.ListEventsResponse.events:type_name -> weft.v1.Event
-	14, // 5: weft.v1.WatchEventsResponse.events:type_name -> weft.v1.Event
-	0,  // 6: weft.v1.FabricService.ListNodes:input_type -> weft.v1.ListNodesRequest
-	2,  // 7: weft.v1.FabricService.ListSessions:input_type -> weft.v1.ListSessionsRequest
-	4,  // 8: weft.v1.FabricService.ListSegments:input_type -> weft.v1.ListSegmentsRequest
-	6,  // 9: weft.v1.FabricService.ListEvents:input_type -> weft.v1.ListEventsRequest
-	8,  // 10: weft.v1.FabricService.WatchEvents:input_type -> weft.v1.WatchEventsRequest
-	1,  // 11: weft.v1.FabricService.ListNodes:output_type -> weft.v1.ListNodesResponse
-	3,  // 12: weft.v1.FabricService.ListSessions:output_type -> weft.v1.ListSessionsResponse
-	5,  // 13: weft.v1.FabricService.ListSegments:output_type -> weft.v1.ListSegmentsResponse
-	7,  // 14: weft.v1.FabricService.ListEvents:output_type -> weft.v1.ListEventsResponse
-	9,  // 15: weft.v1.FabricService.WatchEvents:output_type -> weft.v1.WatchEventsResponse
-	11, // [11:16] is the sub-list for method output_type
-	6,  // [6:11] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	13, // 0: weft.v1.GetNodeResponse.node:type_name -> weft.v1.Node
+	14, // 1: weft.v1.ListNodesRequest.state:type_name -> weft.v1.NodeState
+	12, // 2: weft.v1.ListNodesRequest.labels:type_name -> weft.v1.ListNodesRequest.LabelsEntry
+	13, // 3: weft.v1.ListNodesResponse.nodes:type_name -> weft.v1.Node
+	15, // 4: weft.v1.ListSessionsRequest.state:type_name -> weft.v1.SessionState
+	16, // 5: weft.v1.ListSessionsResponse.sessions:type_name -> weft.v1.Session
+	17, // 6: weft.v1.ListSegmentsRequest.kind:type_name -> weft.v1.EntryKind
+	18, // 7: weft.v1.ListSegmentsResponse.entries:type_name -> weft.v1.Entry
+	19, // 8: weft.v1.ListEventsRequest.types:type_name -> weft.v1.EventType
+	20, // 9: weft.v1.ListEventsResponse.events:type_name -> weft.v1.Event
+	19, // 10: weft.v1.WatchEventsRequest.types:type_name -> weft.v1.EventType
+	20, // 11: weft.v1.WatchEventsResponse.events:type_name -> weft.v1.Event
+	0,  // 12: weft.v1.FabricService.GetNode:input_type -> weft.v1.GetNodeRequest
+	2,  // 13: weft.v1.FabricService.ListNodes:input_type -> weft.v1.ListNodesRequest
+	4,  // 14: weft.v1.FabricService.ListSessions:input_type -> weft.v1.ListSessionsRequest
+	6,  // 15: weft.v1.FabricService.ListSegments:input_type -> weft.v1.ListSegmentsRequest
+	8,  // 16: weft.v1.FabricService.ListEvents:input_type -> weft.v1.ListEventsRequest
+	10, // 17: weft.v1.FabricService.WatchEvents:input_type -> weft.v1.WatchEventsRequest
+	1,  // 18: weft.v1.FabricService.GetNode:output_type -> weft.v1.GetNodeResponse
+	3,  // 19: weft.v1.FabricService.ListNodes:output_type -> weft.v1.ListNodesResponse
+	5,  // 20: weft.v1.FabricService.ListSessions:output_type -> weft.v1.ListSessionsResponse
+	7,  // 21: weft.v1.FabricService.ListSegments:output_type -> weft.v1.ListSegmentsResponse
+	9,  // 22: weft.v1.FabricService.ListEvents:output_type -> weft.v1.ListEventsResponse
+	11, // 23: weft.v1.FabricService.WatchEvents:output_type -> weft.v1.WatchEventsResponse
+	18, // [18:24] is the sub-list for method output_type
+	12, // [12:18] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_weft_v1_fabric_proto_init() }
@@ -711,7 +972,7 @@ func file_weft_v1_fabric_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_fabric_proto_rawDesc), len(file_weft_v1_fabric_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

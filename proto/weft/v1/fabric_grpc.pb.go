@@ -19,6 +19,7 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
+	FabricService_GetNode_FullMethodName      = "/weft.v1.FabricService/GetNode"
 	FabricService_ListNodes_FullMethodName    = "/weft.v1.FabricService/ListNodes"
 	FabricService_ListSessions_FullMethodName = "/weft.v1.FabricService/ListSessions"
 	FabricService_ListSegments_FullMethodName = "/weft.v1.FabricService/ListSegments"
@@ -31,14 +32,18 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // FabricService serves operators: callers with an admin or viewer certificate.
+// An item must pass every filter that is set. A page token names a place in the
+// list's order, so it stays good while the list changes, and with other filters.
 type FabricServiceClient interface {
+	// GetNode returns one member, or fails with NOT_FOUND.
+	GetNode(ctx context.Context, in *GetNodeRequest, opts ...grpc.CallOption) (*GetNodeResponse, error)
 	// ListNodes lists the members in order of name.
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error)
 	// ListSessions lists the latest session of each pair that has had one.
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
 	// ListSegments lists the directory in order of node.
 	ListSegments(ctx context.Context, in *ListSegmentsRequest, opts ...grpc.CallOption) (*ListSegmentsResponse, error)
-	// ListEvents lists the history, oldest first.
+	// ListEvents lists the history, oldest first unless asked otherwise.
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
 	// WatchEvents sends the history after a cursor, then events as they come. It
 	// fails with OUT_OF_RANGE if events after the cursor are no longer kept.
@@ -51,6 +56,16 @@ type fabricServiceClient struct {
 
 func NewFabricServiceClient(cc grpc.ClientConnInterface) FabricServiceClient {
 	return &fabricServiceClient{cc}
+}
+
+func (c *fabricServiceClient) GetNode(ctx context.Context, in *GetNodeRequest, opts ...grpc.CallOption) (*GetNodeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetNodeResponse)
+	err := c.cc.Invoke(ctx, FabricService_GetNode_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
 }
 
 func (c *fabricServiceClient) ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error) {
@@ -117,14 +132,18 @@ type FabricService_WatchEventsClient = grpc.ServerStreamingClient[WatchEventsRes
 // for forward compatibility.
 //
 // FabricService serves operators: callers with an admin or viewer certificate.
+// An item must pass every filter that is set. A page token names a place in the
+// list's order, so it stays good while the list changes, and with other filters.
 type FabricServiceServer interface {
+	// GetNode returns one member, or fails with NOT_FOUND.
+	GetNode(context.Context, *GetNodeRequest) (*GetNodeResponse, error)
 	// ListNodes lists the members in order of name.
 	ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error)
 	// ListSessions lists the latest session of each pair that has had one.
 	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
 	// ListSegments lists the directory in order of node.
 	ListSegments(context.Context, *ListSegmentsRequest) (*ListSegmentsResponse, error)
-	// ListEvents lists the history, oldest first.
+	// ListEvents lists the history, oldest first unless asked otherwise.
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
 	// WatchEvents sends the history after a cursor, then events as they come. It
 	// fails with OUT_OF_RANGE if events after the cursor are no longer kept.
@@ -139,6 +158,9 @@ type FabricServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedFabricServiceServer struct{}
 
+func (UnimplementedFabricServiceServer) GetNode(context.Context, *GetNodeRequest) (*GetNodeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetNode not implemented")
+}
 func (UnimplementedFabricServiceServer) ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListNodes not implemented")
 }
@@ -173,6 +195,24 @@ func RegisterFabricServiceServer(s grpc.ServiceRegistrar, srv FabricServiceServe
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&FabricService_ServiceDesc, srv)
+}
+
+func _FabricService_GetNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetNodeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FabricServiceServer).GetNode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FabricService_GetNode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FabricServiceServer).GetNode(ctx, req.(*GetNodeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
 }
 
 func _FabricService_ListNodes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -265,6 +305,10 @@ var FabricService_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "weft.v1.FabricService",
 	HandlerType: (*FabricServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "GetNode",
+			Handler:    _FabricService_GetNode_Handler,
+		},
 		{
 			MethodName: "ListNodes",
 			Handler:    _FabricService_ListNodes_Handler,
