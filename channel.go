@@ -140,6 +140,9 @@ func (c *Client) dialPort(ctx context.Context, target local.Target, g port.Geome
 		p.Discard(fault.New(fault.PeerGone, "the dialer has given up"))
 		return nil, peer, wrap(err, "")
 	}
+	if peer.Epoch == 0 {
+		c.count(p)
+	}
 	return p, peer, nil
 }
 

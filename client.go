@@ -41,6 +41,7 @@ type Client struct {
 	// ctx ends when the Client is closed.
 	ctx    context.Context
 	cancel context.CancelFunc
+	meter  meter
 
 	mu sync.Mutex
 	// agent is nil while there is none. attached is closed and replaced when
@@ -129,6 +130,7 @@ func (c *Client) Close() error {
 	for _, handle := range handles {
 		_ = handle.Close()
 	}
+	c.sendLastCount()
 	c.cancel()
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -63,6 +63,9 @@ func (l *listing) notice(n *local.Notice, files []*os.File) {
 	}
 	defer files[1].Close()
 	if p, err := port.Open(port.Acceptor, files[0], files[1]); err == nil { // otherwise it has told the dialer
+		if n.Epoch == 0 {
+			l.client.count(p)
+		}
 		id := n.Peer
 		go l.accept(p, &Peer{Node: id.Node, Epoch: n.Epoch, UID: id.UID, GID: id.GID, Namespace: id.Namespace, ServiceAccount: id.ServiceAccount})
 	}

@@ -129,6 +129,7 @@ func (t *Tx) Resize(cells int) error {
 	p.mu.Unlock()
 	t.TryWrite(Resized, uint64(cells), nil)
 	t.Writer = ring.NewWriter(region.Bytes(), cells, t.port.socket.ring)
+	t.followGauge()
 	t.switchTo(region)
 	return nil
 }

@@ -51,6 +51,10 @@ type Port struct {
 	// followed says that the lane's reader has left the ring that it began with.
 	followed [Lanes]bool
 	shared   map[uint32]*shm.Region
+	// gauges follow the lanes that a metered side writes, and gauged is the cells
+	// that they have found since TakeWritten.
+	gauges [Lanes]*ring.Gauge
+	gauged uint64
 }
 
 // Open returns one side of the port whose memory came from NewMemory. It takes
@@ -190,6 +194,8 @@ func (p *Port) Release() {
 		return
 	}
 	p.released = true
+	p.readGauges()
+	p.gauges = [Lanes]*ring.Gauge{}
 	p.memory.Release()
 	for lane := range Lanes {
 		if p.resized[lane] != nil {

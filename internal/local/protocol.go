@@ -64,9 +64,14 @@ const (
 	OpSelect Op = "select"
 	// OpQuotas lists the quotas of the client's identity, and their use.
 	OpQuotas Op = "quotas"
+	// OpCount adds Bytes to the agent's count of traffic within its host.
+	OpCount Op = "count"
 	// OpCancel abandons the request with the same ID, and has no reply.
 	OpCancel Op = "cancel"
 )
+
+// CountInterval is the time between a client's counts while it has any to send.
+const CountInterval = time.Second
 
 // Request is a frame from a client.
 type Request struct {
@@ -77,6 +82,7 @@ type Request struct {
 	Publication *Publication `json:"publication,omitempty"`
 	Join        *Join        `json:"join,omitempty"`
 	Selector    *Selector    `json:"selector,omitempty"`
+	Bytes       uint64       `json:"bytes,omitempty"`
 }
 
 // Target is the name that a request is about.

@@ -186,6 +186,7 @@ func (c *client) read() (request *local.Request, files []*os.File, hold *quota.H
 }
 
 func (c *client) readRequests(ctx context.Context, requests *sync.WaitGroup) {
+	counted := tally{opened: time.Now()}
 	for {
 		request, files, hold, err := c.read()
 		if err != nil {
@@ -193,8 +194,14 @@ func (c *client) readRequests(ctx context.Context, requests *sync.WaitGroup) {
 			return
 		}
 		// What gives something back is slowed down like the rest, but never refused.
-		err = c.account.Pace(ctx)
+		if request.Op != local.OpCount || !counted.due(time.Now()) {
+			err = c.account.Pace(ctx)
+		}
 		switch request.Op {
+		case local.OpCount:
+			port.CloseFiles(files)
+			c.host.traffic.add(counted.believe(request.Bytes, time.Now()))
+			c.reply(request.ID, hold, local.Reply{}, nil, nil)
 		case local.OpCancel:
 			port.CloseFiles(files)
 			hold.Release()

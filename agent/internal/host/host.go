@@ -102,6 +102,7 @@ type Host struct {
 	// them under the zero key, and each under its identity's.
 	refusals turnstile[quota.Key]
 	openings turnstile[openingKey]
+	traffic  localTraffic
 }
 
 // New reads the kept names and listens on the socket. Run must follow.
