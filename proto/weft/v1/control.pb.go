@@ -288,6 +288,7 @@ type AttachResponse struct {
 	//	*AttachResponse_SessionEnd
 	//	*AttachResponse_Peer
 	//	*AttachResponse_ConfigStep
+	//	*AttachResponse_Revoke
 	Body          isAttachResponse_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -402,6 +403,15 @@ func (x *AttachResponse) GetConfigStep() *ConfigStep {
 	return nil
 }
 
+func (x *AttachResponse) GetRevoke() *Entry {
+	if x != nil {
+		if x, ok := x.Body.(*AttachResponse_Revoke); ok {
+			return x.Revoke
+		}
+	}
+	return nil
+}
+
 type isAttachResponse_Body interface {
 	isAttachResponse_Body()
 }
@@ -439,6 +449,12 @@ type AttachResponse_ConfigStep struct {
 	ConfigStep *ConfigStep `protobuf:"bytes,8,opt,name=config_step,json=configStep,proto3,oneof"`
 }
 
+type AttachResponse_Revoke struct {
+	// An admin has revoked this segment. It repeats until the agent's event of the
+	// type REVOKE is stored.
+	Revoke *Entry `protobuf:"bytes,9,opt,name=revoke,proto3,oneof"`
+}
+
 func (*AttachResponse_Welcome) isAttachResponse_Body() {}
 
 func (*AttachResponse_Heartbeat) isAttachResponse_Body() {}
@@ -454,6 +470,8 @@ func (*AttachResponse_SessionEnd) isAttachResponse_Body() {}
 func (*AttachResponse_Peer) isAttachResponse_Body() {}
 
 func (*AttachResponse_ConfigStep) isAttachResponse_Body() {}
+
+func (*AttachResponse_Revoke) isAttachResponse_Body() {}
 
 // Hello introduces an incarnation.
 type Hello struct {
@@ -1762,7 +1780,7 @@ const file_weft_v1_control_proto_rawDesc = "" +
 	"\x05state\x18\x04 \x01(\v2\x13.weft.v1.StateChunkH\x00R\x05state\x12B\n" +
 	"\x0fsession_request\x18\x05 \x01(\v2\x17.weft.v1.SessionRequestH\x00R\x0esessionRequest\x12<\n" +
 	"\rconfig_answer\x18\x06 \x01(\v2\x15.weft.v1.ConfigAnswerH\x00R\fconfigAnswerB\x06\n" +
-	"\x04body\"\x9a\x03\n" +
+	"\x04body\"\xc4\x03\n" +
 	"\x0eAttachResponse\x12,\n" +
 	"\awelcome\x18\x01 \x01(\v2\x10.weft.v1.WelcomeH\x00R\awelcome\x122\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x12.weft.v1.HeartbeatH\x00R\theartbeat\x12%\n" +
@@ -1773,7 +1791,8 @@ const file_weft_v1_control_proto_rawDesc = "" +
 	"sessionEnd\x12#\n" +
 	"\x04peer\x18\a \x01(\v2\r.weft.v1.NodeH\x00R\x04peer\x126\n" +
 	"\vconfig_step\x18\b \x01(\v2\x13.weft.v1.ConfigStepH\x00R\n" +
-	"configStepB\x06\n" +
+	"configStep\x12(\n" +
+	"\x06revoke\x18\t \x01(\v2\x0e.weft.v1.EntryH\x00R\x06revokeB\x06\n" +
 	"\x04body\"\xe6\x02\n" +
 	"\x05Hello\x121\n" +
 	"\aversion\x18\x01 \x01(\x0e2\x17.weft.v1.ControlVersionR\aversion\x12)\n" +
@@ -1932,9 +1951,9 @@ var file_weft_v1_control_proto_goTypes = []any{
 	nil,                         // 26: weft.v1.Hello.LabelsEntry
 	nil,                         // 27: weft.v1.SelectNodesRequest.LabelsEntry
 	(*Node)(nil),                // 28: weft.v1.Node
-	(*NodeConfig)(nil),          // 29: weft.v1.NodeConfig
-	(*Event)(nil),               // 30: weft.v1.Event
-	(*Entry)(nil),               // 31: weft.v1.Entry
+	(*Entry)(nil),               // 29: weft.v1.Entry
+	(*NodeConfig)(nil),          // 30: weft.v1.NodeConfig
+	(*Event)(nil),               // 31: weft.v1.Event
 	(*SessionReport)(nil),       // 32: weft.v1.SessionReport
 	(EntryKind)(0),              // 33: weft.v1.EntryKind
 	(ConfigPhase)(0),            // 34: weft.v1.ConfigPhase
@@ -1954,39 +1973,40 @@ var file_weft_v1_control_proto_depIdxs = []int32{
 	13, // 11: weft.v1.AttachResponse.session_end:type_name -> weft.v1.SessionEnd
 	28, // 12: weft.v1.AttachResponse.peer:type_name -> weft.v1.Node
 	24, // 13: weft.v1.AttachResponse.config_step:type_name -> weft.v1.ConfigStep
-	0,  // 14: weft.v1.Hello.version:type_name -> weft.v1.ControlVersion
-	26, // 15: weft.v1.Hello.labels:type_name -> weft.v1.Hello.LabelsEntry
-	28, // 16: weft.v1.Welcome.node:type_name -> weft.v1.Node
-	29, // 17: weft.v1.Welcome.config:type_name -> weft.v1.NodeConfig
-	30, // 18: weft.v1.EventBatch.events:type_name -> weft.v1.Event
-	31, // 19: weft.v1.StateChunk.entries:type_name -> weft.v1.Entry
-	32, // 20: weft.v1.StateChunk.sessions:type_name -> weft.v1.SessionReport
-	28, // 21: weft.v1.SessionGrant.peer:type_name -> weft.v1.Node
-	1,  // 22: weft.v1.SessionRefusal.cause:type_name -> weft.v1.RefusalCause
-	28, // 23: weft.v1.LookupNodeResponse.node:type_name -> weft.v1.Node
-	33, // 24: weft.v1.LookupNameRequest.kind:type_name -> weft.v1.EntryKind
-	27, // 25: weft.v1.SelectNodesRequest.labels:type_name -> weft.v1.SelectNodesRequest.LabelsEntry
-	20, // 26: weft.v1.SelectNodesResponse.nodes:type_name -> weft.v1.SelectedNode
-	23, // 27: weft.v1.JoinGroupRequest.member:type_name -> weft.v1.GroupMember
-	23, // 28: weft.v1.JoinGroupResponse.members:type_name -> weft.v1.GroupMember
-	34, // 29: weft.v1.ConfigStep.phase:type_name -> weft.v1.ConfigPhase
-	29, // 30: weft.v1.ConfigStep.config:type_name -> weft.v1.NodeConfig
-	34, // 31: weft.v1.ConfigAnswer.phase:type_name -> weft.v1.ConfigPhase
-	2,  // 32: weft.v1.ControlService.Attach:input_type -> weft.v1.AttachRequest
-	14, // 33: weft.v1.ControlService.LookupNode:input_type -> weft.v1.LookupNodeRequest
-	16, // 34: weft.v1.ControlService.LookupName:input_type -> weft.v1.LookupNameRequest
-	18, // 35: weft.v1.ControlService.SelectNodes:input_type -> weft.v1.SelectNodesRequest
-	21, // 36: weft.v1.ControlService.JoinGroup:input_type -> weft.v1.JoinGroupRequest
-	3,  // 37: weft.v1.ControlService.Attach:output_type -> weft.v1.AttachResponse
-	15, // 38: weft.v1.ControlService.LookupNode:output_type -> weft.v1.LookupNodeResponse
-	17, // 39: weft.v1.ControlService.LookupName:output_type -> weft.v1.LookupNameResponse
-	19, // 40: weft.v1.ControlService.SelectNodes:output_type -> weft.v1.SelectNodesResponse
-	22, // 41: weft.v1.ControlService.JoinGroup:output_type -> weft.v1.JoinGroupResponse
-	37, // [37:42] is the sub-list for method output_type
-	32, // [32:37] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	29, // 14: weft.v1.AttachResponse.revoke:type_name -> weft.v1.Entry
+	0,  // 15: weft.v1.Hello.version:type_name -> weft.v1.ControlVersion
+	26, // 16: weft.v1.Hello.labels:type_name -> weft.v1.Hello.LabelsEntry
+	28, // 17: weft.v1.Welcome.node:type_name -> weft.v1.Node
+	30, // 18: weft.v1.Welcome.config:type_name -> weft.v1.NodeConfig
+	31, // 19: weft.v1.EventBatch.events:type_name -> weft.v1.Event
+	29, // 20: weft.v1.StateChunk.entries:type_name -> weft.v1.Entry
+	32, // 21: weft.v1.StateChunk.sessions:type_name -> weft.v1.SessionReport
+	28, // 22: weft.v1.SessionGrant.peer:type_name -> weft.v1.Node
+	1,  // 23: weft.v1.SessionRefusal.cause:type_name -> weft.v1.RefusalCause
+	28, // 24: weft.v1.LookupNodeResponse.node:type_name -> weft.v1.Node
+	33, // 25: weft.v1.LookupNameRequest.kind:type_name -> weft.v1.EntryKind
+	27, // 26: weft.v1.SelectNodesRequest.labels:type_name -> weft.v1.SelectNodesRequest.LabelsEntry
+	20, // 27: weft.v1.SelectNodesResponse.nodes:type_name -> weft.v1.SelectedNode
+	23, // 28: weft.v1.JoinGroupRequest.member:type_name -> weft.v1.GroupMember
+	23, // 29: weft.v1.JoinGroupResponse.members:type_name -> weft.v1.GroupMember
+	34, // 30: weft.v1.ConfigStep.phase:type_name -> weft.v1.ConfigPhase
+	30, // 31: weft.v1.ConfigStep.config:type_name -> weft.v1.NodeConfig
+	34, // 32: weft.v1.ConfigAnswer.phase:type_name -> weft.v1.ConfigPhase
+	2,  // 33: weft.v1.ControlService.Attach:input_type -> weft.v1.AttachRequest
+	14, // 34: weft.v1.ControlService.LookupNode:input_type -> weft.v1.LookupNodeRequest
+	16, // 35: weft.v1.ControlService.LookupName:input_type -> weft.v1.LookupNameRequest
+	18, // 36: weft.v1.ControlService.SelectNodes:input_type -> weft.v1.SelectNodesRequest
+	21, // 37: weft.v1.ControlService.JoinGroup:input_type -> weft.v1.JoinGroupRequest
+	3,  // 38: weft.v1.ControlService.Attach:output_type -> weft.v1.AttachResponse
+	15, // 39: weft.v1.ControlService.LookupNode:output_type -> weft.v1.LookupNodeResponse
+	17, // 40: weft.v1.ControlService.LookupName:output_type -> weft.v1.LookupNameResponse
+	19, // 41: weft.v1.ControlService.SelectNodes:output_type -> weft.v1.SelectNodesResponse
+	22, // 42: weft.v1.ControlService.JoinGroup:output_type -> weft.v1.JoinGroupResponse
+	38, // [38:43] is the sub-list for method output_type
+	33, // [33:38] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_weft_v1_control_proto_init() }
@@ -2013,6 +2033,7 @@ func file_weft_v1_control_proto_init() {
 		(*AttachResponse_SessionEnd)(nil),
 		(*AttachResponse_Peer)(nil),
 		(*AttachResponse_ConfigStep)(nil),
+		(*AttachResponse_Revoke)(nil),
 	}
 	file_weft_v1_control_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}

@@ -241,6 +241,65 @@ func (EntryKind) EnumDescriptor() ([]byte, []int) {
 	return file_weft_v1_types_proto_rawDescGZIP(), []int{3}
 }
 
+// Revocation is the state of an admin's revocation. It ends with its entry, when
+// the owner unpublishes the segment or exits.
+type Revocation int32
+
+const (
+	// The segment is not revoked.
+	Revocation_REVOCATION_UNSPECIFIED Revocation = 0
+	// Stored, but its agent has not confirmed it and may still serve the segment.
+	Revocation_REVOCATION_REQUESTED Revocation = 1
+	// The agent serves nobody, but a process on its host may still have the memory
+	// mapped, until the owner has moved it.
+	Revocation_REVOCATION_PENDING Revocation = 2
+	// No importer can reach the memory.
+	Revocation_REVOCATION_DONE Revocation = 3
+)
+
+// Enum value maps for Revocation.
+var (
+	Revocation_name = map[int32]string{
+		0: "REVOCATION_UNSPECIFIED",
+		1: "REVOCATION_REQUESTED",
+		2: "REVOCATION_PENDING",
+		3: "REVOCATION_DONE",
+	}
+	Revocation_value = map[string]int32{
+		"REVOCATION_UNSPECIFIED": 0,
+		"REVOCATION_REQUESTED":   1,
+		"REVOCATION_PENDING":     2,
+		"REVOCATION_DONE":        3,
+	}
+)
+
+func (x Revocation) Enum() *Revocation {
+	p := new(Revocation)
+	*p = x
+	return p
+}
+
+func (x Revocation) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Revocation) Descriptor() protoreflect.EnumDescriptor {
+	return file_weft_v1_types_proto_enumTypes[4].Descriptor()
+}
+
+func (Revocation) Type() protoreflect.EnumType {
+	return &file_weft_v1_types_proto_enumTypes[4]
+}
+
+func (x Revocation) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Revocation.Descriptor instead.
+func (Revocation) EnumDescriptor() ([]byte, []int) {
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{4}
+}
+
 // EventType says what happened, and so which fields of an Event are set.
 type EventType int32
 
@@ -273,6 +332,8 @@ const (
 	EventType_EVENT_TYPE_TRAP EventType = 12
 	// A session moved. Sets session, with its route.
 	EventType_EVENT_TYPE_ROUTE EventType = 13
+	// An agent has carried out an admin's revocation. Sets entry, with its revocation.
+	EventType_EVENT_TYPE_REVOKE EventType = 14
 )
 
 // Enum value maps for EventType.
@@ -292,6 +353,7 @@ var (
 		11: "EVENT_TYPE_CONFIG",
 		12: "EVENT_TYPE_TRAP",
 		13: "EVENT_TYPE_ROUTE",
+		14: "EVENT_TYPE_REVOKE",
 	}
 	EventType_value = map[string]int32{
 		"EVENT_TYPE_UNSPECIFIED":  0,
@@ -308,6 +370,7 @@ var (
 		"EVENT_TYPE_CONFIG":       11,
 		"EVENT_TYPE_TRAP":         12,
 		"EVENT_TYPE_ROUTE":        13,
+		"EVENT_TYPE_REVOKE":       14,
 	}
 )
 
@@ -322,11 +385,11 @@ func (x EventType) String() string {
 }
 
 func (EventType) Descriptor() protoreflect.EnumDescriptor {
-	return file_weft_v1_types_proto_enumTypes[4].Descriptor()
+	return file_weft_v1_types_proto_enumTypes[5].Descriptor()
 }
 
 func (EventType) Type() protoreflect.EnumType {
-	return &file_weft_v1_types_proto_enumTypes[4]
+	return &file_weft_v1_types_proto_enumTypes[5]
 }
 
 func (x EventType) Number() protoreflect.EnumNumber {
@@ -335,7 +398,7 @@ func (x EventType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EventType.Descriptor instead.
 func (EventType) EnumDescriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{4}
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{5}
 }
 
 // TrapKind is what a trap reports.
@@ -375,11 +438,11 @@ func (x TrapKind) String() string {
 }
 
 func (TrapKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_weft_v1_types_proto_enumTypes[5].Descriptor()
+	return file_weft_v1_types_proto_enumTypes[6].Descriptor()
 }
 
 func (TrapKind) Type() protoreflect.EnumType {
-	return &file_weft_v1_types_proto_enumTypes[5]
+	return &file_weft_v1_types_proto_enumTypes[6]
 }
 
 func (x TrapKind) Number() protoreflect.EnumNumber {
@@ -388,7 +451,7 @@ func (x TrapKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TrapKind.Descriptor instead.
 func (TrapKind) EnumDescriptor() ([]byte, []int) {
-	return file_weft_v1_types_proto_rawDescGZIP(), []int{5}
+	return file_weft_v1_types_proto_rawDescGZIP(), []int{6}
 }
 
 // Node is a member of the fabric: one host's agent.
@@ -702,7 +765,9 @@ type Entry struct {
 	// How many imports a segment has; zero for an endpoint.
 	Importers uint32 `protobuf:"varint,9,opt,name=importers,proto3" json:"importers,omitempty"`
 	// How many rules the controller cut from the end of a very long list.
-	AllowOmitted  uint32 `protobuf:"varint,10,opt,name=allow_omitted,json=allowOmitted,proto3" json:"allow_omitted,omitempty"`
+	AllowOmitted uint32 `protobuf:"varint,10,opt,name=allow_omitted,json=allowOmitted,proto3" json:"allow_omitted,omitempty"`
+	// How far an admin's revocation of a segment has come, if there is one.
+	Revocation    Revocation `protobuf:"varint,11,opt,name=revocation,proto3,enum=weft.v1.Revocation" json:"revocation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -805,6 +870,13 @@ func (x *Entry) GetAllowOmitted() uint32 {
 		return x.AllowOmitted
 	}
 	return 0
+}
+
+func (x *Entry) GetRevocation() Revocation {
+	if x != nil {
+		return x.Revocation
+	}
+	return Revocation_REVOCATION_UNSPECIFIED
 }
 
 // Principal is the identity of an application, as its agent vouches for it.
@@ -1230,7 +1302,7 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.weft.v1.RouteKindR\x04kind\x12\x1a\n" +
 	"\x03via\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xfd\x01R\x03via\x12\"\n" +
 	"\aaddress\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\xac\x02R\aaddress\x12 \n" +
-	"\x06reason\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\"\x81\x03\n" +
+	"\x06reason\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\"\xb6\x03\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x122\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.weft.v1.EntryKindB\n" +
@@ -1243,7 +1315,10 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x05owner\x18\b \x01(\v2\x12.weft.v1.PrincipalR\x05owner\x12\x1c\n" +
 	"\timporters\x18\t \x01(\rR\timporters\x12#\n" +
 	"\rallow_omitted\x18\n" +
-	" \x01(\rR\fallowOmitted\"\x8a\x01\n" +
+	" \x01(\rR\fallowOmitted\x123\n" +
+	"\n" +
+	"revocation\x18\v \x01(\x0e2\x13.weft.v1.RevocationR\n" +
+	"revocation\"\x8a\x01\n" +
 	"\tPrincipal\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x10\n" +
@@ -1298,7 +1373,13 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\tEntryKind\x12\x1a\n" +
 	"\x16ENTRY_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12ENTRY_KIND_SEGMENT\x10\x01\x12\x17\n" +
-	"\x13ENTRY_KIND_ENDPOINT\x10\x02*\xe2\x02\n" +
+	"\x13ENTRY_KIND_ENDPOINT\x10\x02*o\n" +
+	"\n" +
+	"Revocation\x12\x1a\n" +
+	"\x16REVOCATION_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14REVOCATION_REQUESTED\x10\x01\x12\x16\n" +
+	"\x12REVOCATION_PENDING\x10\x02\x12\x13\n" +
+	"\x0fREVOCATION_DONE\x10\x03*\xf9\x02\n" +
 	"\tEventType\x12\x1a\n" +
 	"\x16EVENT_TYPE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12EVENT_TYPE_PUBLISH\x10\x01\x12\x18\n" +
@@ -1314,7 +1395,8 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\x12\x15\n" +
 	"\x11EVENT_TYPE_CONFIG\x10\v\x12\x13\n" +
 	"\x0fEVENT_TYPE_TRAP\x10\f\x12\x14\n" +
-	"\x10EVENT_TYPE_ROUTE\x10\r*n\n" +
+	"\x10EVENT_TYPE_ROUTE\x10\r\x12\x15\n" +
+	"\x11EVENT_TYPE_REVOKE\x10\x0e*n\n" +
 	"\bTrapKind\x12\x19\n" +
 	"\x15TRAP_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13TRAP_KIND_LINK_LOST\x10\x01\x12\x17\n" +
@@ -1333,51 +1415,53 @@ func file_weft_v1_types_proto_rawDescGZIP() []byte {
 	return file_weft_v1_types_proto_rawDescData
 }
 
-var file_weft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_weft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
 var file_weft_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_weft_v1_types_proto_goTypes = []any{
 	(NodeState)(0),                // 0: weft.v1.NodeState
 	(RouteKind)(0),                // 1: weft.v1.RouteKind
 	(SessionState)(0),             // 2: weft.v1.SessionState
 	(EntryKind)(0),                // 3: weft.v1.EntryKind
-	(EventType)(0),                // 4: weft.v1.EventType
-	(TrapKind)(0),                 // 5: weft.v1.TrapKind
-	(*Node)(nil),                  // 6: weft.v1.Node
-	(*Session)(nil),               // 7: weft.v1.Session
-	(*Route)(nil),                 // 8: weft.v1.Route
-	(*Entry)(nil),                 // 9: weft.v1.Entry
-	(*Principal)(nil),             // 10: weft.v1.Principal
-	(*Event)(nil),                 // 11: weft.v1.Event
-	(*Trap)(nil),                  // 12: weft.v1.Trap
-	(*SessionReport)(nil),         // 13: weft.v1.SessionReport
-	nil,                           // 14: weft.v1.Node.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*Audit)(nil),                 // 16: weft.v1.Audit
+	(Revocation)(0),               // 4: weft.v1.Revocation
+	(EventType)(0),                // 5: weft.v1.EventType
+	(TrapKind)(0),                 // 6: weft.v1.TrapKind
+	(*Node)(nil),                  // 7: weft.v1.Node
+	(*Session)(nil),               // 8: weft.v1.Session
+	(*Route)(nil),                 // 9: weft.v1.Route
+	(*Entry)(nil),                 // 10: weft.v1.Entry
+	(*Principal)(nil),             // 11: weft.v1.Principal
+	(*Event)(nil),                 // 12: weft.v1.Event
+	(*Trap)(nil),                  // 13: weft.v1.Trap
+	(*SessionReport)(nil),         // 14: weft.v1.SessionReport
+	nil,                           // 15: weft.v1.Node.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*Audit)(nil),                 // 17: weft.v1.Audit
 }
 var file_weft_v1_types_proto_depIdxs = []int32{
-	14, // 0: weft.v1.Node.labels:type_name -> weft.v1.Node.LabelsEntry
+	15, // 0: weft.v1.Node.labels:type_name -> weft.v1.Node.LabelsEntry
 	0,  // 1: weft.v1.Node.state:type_name -> weft.v1.NodeState
-	15, // 2: weft.v1.Node.since:type_name -> google.protobuf.Timestamp
+	16, // 2: weft.v1.Node.since:type_name -> google.protobuf.Timestamp
 	2,  // 3: weft.v1.Session.state:type_name -> weft.v1.SessionState
-	15, // 4: weft.v1.Session.since:type_name -> google.protobuf.Timestamp
-	8,  // 5: weft.v1.Session.route:type_name -> weft.v1.Route
+	16, // 4: weft.v1.Session.since:type_name -> google.protobuf.Timestamp
+	9,  // 5: weft.v1.Session.route:type_name -> weft.v1.Route
 	1,  // 6: weft.v1.Route.kind:type_name -> weft.v1.RouteKind
 	3,  // 7: weft.v1.Entry.kind:type_name -> weft.v1.EntryKind
-	10, // 8: weft.v1.Entry.owner:type_name -> weft.v1.Principal
-	15, // 9: weft.v1.Event.time:type_name -> google.protobuf.Timestamp
-	4,  // 10: weft.v1.Event.type:type_name -> weft.v1.EventType
-	9,  // 11: weft.v1.Event.entry:type_name -> weft.v1.Entry
-	10, // 12: weft.v1.Event.client:type_name -> weft.v1.Principal
-	13, // 13: weft.v1.Event.session:type_name -> weft.v1.SessionReport
-	16, // 14: weft.v1.Event.audit:type_name -> weft.v1.Audit
-	12, // 15: weft.v1.Event.trap:type_name -> weft.v1.Trap
-	5,  // 16: weft.v1.Trap.kind:type_name -> weft.v1.TrapKind
-	8,  // 17: weft.v1.SessionReport.route:type_name -> weft.v1.Route
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	11, // 8: weft.v1.Entry.owner:type_name -> weft.v1.Principal
+	4,  // 9: weft.v1.Entry.revocation:type_name -> weft.v1.Revocation
+	16, // 10: weft.v1.Event.time:type_name -> google.protobuf.Timestamp
+	5,  // 11: weft.v1.Event.type:type_name -> weft.v1.EventType
+	10, // 12: weft.v1.Event.entry:type_name -> weft.v1.Entry
+	11, // 13: weft.v1.Event.client:type_name -> weft.v1.Principal
+	14, // 14: weft.v1.Event.session:type_name -> weft.v1.SessionReport
+	17, // 15: weft.v1.Event.audit:type_name -> weft.v1.Audit
+	13, // 16: weft.v1.Event.trap:type_name -> weft.v1.Trap
+	6,  // 17: weft.v1.Trap.kind:type_name -> weft.v1.TrapKind
+	9,  // 18: weft.v1.SessionReport.route:type_name -> weft.v1.Route
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_weft_v1_types_proto_init() }
@@ -1391,7 +1475,7 @@ func file_weft_v1_types_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weft_v1_types_proto_rawDesc), len(file_weft_v1_types_proto_rawDesc)),
-			NumEnums:      6,
+			NumEnums:      7,
 			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
