@@ -45,6 +45,7 @@ var audiences = map[string]audience{
 
 	weftv1.ProbeService_Probe_FullMethodName: forAgents,
 
+	weftv1.FabricService_GetNode_FullMethodName:      forReaders,
 	weftv1.FabricService_ListNodes_FullMethodName:    forReaders,
 	weftv1.FabricService_ListSessions_FullMethodName: forReaders,
 	weftv1.FabricService_ListSegments_FullMethodName: forReaders,

@@ -2,13 +2,12 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"iter"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"maps"
+	"strings"
 
 	"github.com/weftfabric/weft/controller/internal/store"
+	"github.com/weftfabric/weft/internal/apierror"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -18,12 +17,42 @@ type fabricService struct {
 	store *store.Store
 }
 
+// passes reports whether a value gets through a filter, which is off if it is zero.
+func passes[T comparable](filter, value T) bool {
+	var off T
+	return filter == off || filter == value
+}
+
+func (s fabricService) GetNode(_ context.Context, request *weftv1.GetNodeRequest) (*weftv1.GetNodeResponse, error) {
+	response := &weftv1.GetNodeResponse{}
+	s.store.Read(func(v *store.View) {
+		if node, ok := v.Node(request.GetName()); ok {
+			response.Node = nodeMessage(v, node)
+		}
+	})
+	if response.GetNode() == nil {
+		return nil, apierror.NotFound(apierror.Node, request.GetName(), "node "+request.GetName()+" is "+unknownNodeText)
+	}
+	return response, nil
+}
+
 func (s fabricService) ListNodes(_ context.Context, request *weftv1.ListNodesRequest) (*weftv1.ListNodesResponse, error) {
 	response := &weftv1.ListNodesResponse{}
 	s.store.Read(func(v *store.View) {
+		enabled := policyOf(v).enabled
+		wanted := map[string]store.Node{}
+		for name, node := range v.Nodes() {
+			if len(request.GetLabels()) > 0 {
+				node.Labels = enabled.Labels(name, node.Labels)
+			}
+			if strings.HasPrefix(name, request.GetNamePrefix()) && passes(request.GetState(), nodeState(enabled, node)) && hasLabels(node, request.GetLabels()) {
+				wanted[name] = node
+			}
+		}
+		response.TotalSize = int32(len(wanted))
 		response.Nodes, response.NextPageToken = listPage(request.GetPageSize(), func(yield func(string, *weftv1.Node) bool) {
-			for _, name := range sortedFrom(v.Nodes(), request.GetPageToken()+"\x00") {
-				if node, _ := v.Node(name); !yield(name, nodeMessage(v, node)) {
+			for _, name := range sortedFrom(maps.All(wanted), request.GetPageToken()+"\x00") {
+				if !yield(name, nodeMessage(v, wanted[name])) {
 					return
 				}
 			}
@@ -35,10 +64,14 @@ func (s fabricService) ListNodes(_ context.Context, request *weftv1.ListNodesReq
 func (s fabricService) ListSessions(_ context.Context, request *weftv1.ListSessionsRequest) (*weftv1.ListSessionsResponse, error) {
 	response := &weftv1.ListSessionsResponse{}
 	s.store.Read(func(v *store.View) {
+		rows := nodeRows[store.Session]{nodes: selectNodes(v, request.GetNode()), row: v.Sessions, wanted: func(node string, session store.Session) bool {
+			// The view has each session under both of its nodes.
+			return (request.GetNode() != "" || node == session.Sides[0].Node) && passes(request.GetState(), sessionState(v, session))
+		}}
+		response.TotalSize = rows.count()
 		response.Sessions, response.NextPageToken = listPage(request.GetPageSize(), func(yield func(string, *weftv1.Session) bool) {
-			for node, peer := range nodeRows(selectNodes(v, request.GetNode()), v.Sessions, request.GetPageToken()) {
-				// The view has each session under both of its nodes.
-				if (request.GetNode() != "" || node < peer) && !yield(node+"/"+peer, sessionMessage(v, v.Session(node, peer))) {
+			for node, peer := range rows.after(request.GetPageToken()) {
+				if !yield(node+"/"+peer, sessionMessage(v, v.Session(node, peer))) {
 					return
 				}
 			}
@@ -48,15 +81,20 @@ func (s fabricService) ListSessions(_ context.Context, request *weftv1.ListSessi
 }
 
 func (s fabricService) ListSegments(_ context.Context, request *weftv1.ListSegmentsRequest) (*weftv1.ListSegmentsResponse, error) {
-	wanted := func(entry *weftv1.Entry) bool {
-		return (request.GetNamespace() == "" || request.GetNamespace() == entry.GetNamespace()) &&
-			(request.GetKind() == weftv1.EntryKind_ENTRY_KIND_UNSPECIFIED || request.GetKind() == entry.GetKind())
-	}
 	response := &weftv1.ListSegmentsResponse{}
 	s.store.Read(func(v *store.View) {
+		rows := nodeRows[*weftv1.Entry]{nodes: selectNodes(v, request.GetNode()), row: v.Entries, wanted: func(_ string, entry *weftv1.Entry) bool {
+			return passes(request.GetNamespace(), entry.GetNamespace()) && passes(request.GetKind(), entry.GetKind()) &&
+				strings.HasPrefix(entry.GetName(), request.GetNamePrefix())
+		}}
+		if request.GetNode()+request.GetNamespace()+request.GetNamePrefix() == "" && request.GetKind() == weftv1.EntryKind_ENTRY_KIND_UNSPECIFIED {
+			response.TotalSize = int32(v.CountEntries()) // A walk of the whole directory should not scan it for each page.
+		} else {
+			response.TotalSize = rows.count()
+		}
 		response.Entries, response.NextPageToken = listPage(request.GetPageSize(), func(yield func(string, *weftv1.Entry) bool) {
-			for node, name := range nodeRows(selectNodes(v, request.GetNode()), v.Entries, request.GetPageToken()) {
-				if entry := v.Entry(node, name); wanted(entry) && !yield(node+"/"+name, entry) {
+			for node, name := range rows.after(request.GetPageToken()) {
+				if !yield(node+"/"+name, v.Entry(node, name)) {
 					return
 				}
 			}
@@ -75,92 +113,4 @@ func selectNodes(v *store.View, name string) iter.Seq2[string, store.Node] {
 			yield(name, node)
 		}
 	}
-}
-
-func (s fabricService) ListEvents(ctx context.Context, request *weftv1.ListEventsRequest) (*weftv1.ListEventsResponse, error) {
-	after, err := s.cursor(ctx, request.GetPageToken())
-	if err != nil {
-		return nil, err
-	}
-	page, err := s.eventsAfter(after, request.GetPageSize())
-	if err != nil {
-		return nil, err
-	}
-	response := &weftv1.ListEventsResponse{Events: page.events, Cursor: page.last.String()}
-	if page.more {
-		response.NextPageToken = response.GetCursor()
-	}
-	return response, nil
-}
-
-// WatchEvents reads the shared history at the watcher's own pace, so a slow
-// watcher has no queue: it falls off the end and is told so.
-func (s fabricService) WatchEvents(request *weftv1.WatchEventsRequest, stream weftv1.FabricService_WatchEventsServer) error {
-	ctx := stream.Context()
-	term := s.store.Term()
-	if term == nil {
-		return errNoEtcd
-	}
-	after, err := s.cursor(ctx, request.GetCursor())
-	if err != nil {
-		return err
-	}
-	for term.Err() == nil {
-		page, err := s.eventsAfter(after, maxPageItems)
-		if err != nil {
-			return err
-		}
-		after = page.last
-		if len(page.events) > 0 {
-			if err := stream.Send(&weftv1.WatchEventsResponse{Events: page.events}); err != nil {
-				return err
-			}
-			continue
-		}
-		select {
-		case <-page.changed:
-		case <-term.Done():
-		case <-ctx.Done():
-			return status.FromContextError(ctx.Err()).Err()
-		}
-	}
-	return errNoEtcd
-}
-
-func (s fabricService) cursor(ctx context.Context, text string) (store.Cursor, error) {
-	cursor, err := store.ParseCursor(text)
-	if err != nil {
-		return cursor, status.Error(codes.InvalidArgument, err.Error())
-	}
-	switch err := s.store.AwaitCursor(ctx, cursor); {
-	case errors.Is(err, store.ErrCursorGone):
-		return cursor, status.Error(codes.OutOfRange, err.Error())
-	case err != nil:
-		return cursor, status.Error(codes.Unavailable, err.Error())
-	}
-	return cursor, nil
-}
-
-type eventPage struct {
-	events []*weftv1.Event
-	// last is where the next page goes on from.
-	last store.Cursor
-	more bool
-	// changed is closed when there may be newer events.
-	changed <-chan struct{}
-}
-
-func (s fabricService) eventsAfter(after store.Cursor, size int32) (page eventPage, err error) {
-	page.changed = s.store.Read(func(v *store.View) {
-		events, gone := v.EventsAfter(after)
-		if gone != nil {
-			err = status.Error(codes.OutOfRange, gone.Error())
-			return
-		}
-		page.events, page.last, page.more = fillPage(size, events)
-	})
-	if len(page.events) == 0 {
-		page.last = after
-	}
-	return page, err
 }

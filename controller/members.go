@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/weftfabric/weft/controller/internal/store"
+	"github.com/weftfabric/weft/internal/fabricconfig"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -110,22 +111,26 @@ func nodeEvent(kind weftv1.EventType, node store.Node, reason string) *weftv1.Ev
 	return &weftv1.Event{Type: kind, Time: timestamppb.New(node.Since), Node: node.Name, Incarnation: node.Incarnation, Reason: reason}
 }
 
-func nodeMessage(v *store.View, node store.Node) *weftv1.Node {
-	state := weftv1.NodeState_NODE_STATE_UP
-	enabled := policyOf(v).enabled
+func nodeState(enabled *fabricconfig.Revision, node store.Node) weftv1.NodeState {
 	switch {
 	case enabled.Member(node.Name).GetDisabled():
-		state = weftv1.NodeState_NODE_STATE_DISABLED
+		return weftv1.NodeState_NODE_STATE_DISABLED
 	case node.Down:
-		state = weftv1.NodeState_NODE_STATE_DOWN
+		return weftv1.NodeState_NODE_STATE_DOWN
+	default:
+		return weftv1.NodeState_NODE_STATE_UP
 	}
+}
+
+func nodeMessage(v *store.View, node store.Node) *weftv1.Node {
+	enabled := policyOf(v).enabled
 	return &weftv1.Node{
 		Id:          node.ID,
 		Name:        node.Name,
 		Labels:      enabled.Labels(node.Name, node.Labels),
 		Addresses:   node.Addresses,
 		Incarnation: node.Incarnation,
-		State:       state,
+		State:       nodeState(enabled, node),
 		Since:       timestamppb.New(node.Since),
 		Connected:   v.Connected(node),
 	}

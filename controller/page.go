@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+
+	"github.com/weftfabric/weft/controller/internal/store"
 )
 
 const (
@@ -51,17 +53,44 @@ func sortedFrom[V any](items iter.Seq2[string, V], first string) []string {
 	return keys
 }
 
-// nodeRows yields in order the (node, key) pairs after the token NODE/KEY. A
-// token names a place, not an item, so paging is right while the list changes.
-func nodeRows[N, V any](nodes iter.Seq2[string, N], row func(string) iter.Seq2[string, V], token string) iter.Seq2[string, string] {
+// nodeRows is a list that the view keeps as a row of items for each node.
+type nodeRows[V any] struct {
+	nodes  iter.Seq2[string, store.Node]
+	row    func(node string) iter.Seq2[string, V]
+	wanted func(node string, item V) bool
+}
+
+// wantedOf yields a node's wanted items by key, in no order.
+func (r nodeRows[V]) wantedOf(node string) iter.Seq2[string, V] {
+	return func(yield func(string, V) bool) {
+		for key, item := range r.row(node) {
+			if r.wanted(node, item) && !yield(key, item) {
+				return
+			}
+		}
+	}
+}
+
+func (r nodeRows[V]) count() (n int32) {
+	for node := range r.nodes {
+		for range r.wantedOf(node) {
+			n++
+		}
+	}
+	return n
+}
+
+// after yields in order the (node, key) pairs after the token NODE/KEY. A token
+// names a place, not an item, so paging is right while the list changes.
+func (r nodeRows[V]) after(token string) iter.Seq2[string, string] {
 	firstNode, after, _ := strings.Cut(token, "/")
 	return func(yield func(node, key string) bool) {
-		for _, node := range sortedFrom(nodes, firstNode) {
+		for _, node := range sortedFrom(r.nodes, firstNode) {
 			first := ""
 			if node == firstNode {
 				first = after + "\x00"
 			}
-			for _, key := range sortedFrom(row(node), first) {
+			for _, key := range sortedFrom(r.wantedOf(node), first) {
 				if !yield(node, key) {
 					return
 				}

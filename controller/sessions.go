@@ -5,11 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/weftfabric/weft/controller/internal/store"
+	"github.com/weftfabric/weft/internal/apierror"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -179,19 +178,24 @@ func endSession(tx *store.Txn, session store.Session, node, reason string) {
 	})
 }
 
-func sessionMessage(v *store.View, session store.Session) *weftv1.Session {
+func sessionState(v *store.View, session store.Session) weftv1.SessionState {
 	a, b := session.Sides[0], session.Sides[1]
 	nodeA, _ := v.Node(a.Node)
 	nodeB, _ := v.Node(b.Node)
-	state := weftv1.SessionState_SESSION_STATE_ESTABLISHING
 	switch {
 	case session.Ended:
-		state = weftv1.SessionState_SESSION_STATE_DOWN
+		return weftv1.SessionState_SESSION_STATE_DOWN
 	case nodeA.Down || nodeB.Down:
-		state = weftv1.SessionState_SESSION_STATE_UNREACHABLE
+		return weftv1.SessionState_SESSION_STATE_UNREACHABLE
 	case a.Up || b.Up:
-		state = weftv1.SessionState_SESSION_STATE_UP
+		return weftv1.SessionState_SESSION_STATE_UP
+	default:
+		return weftv1.SessionState_SESSION_STATE_ESTABLISHING
 	}
+}
+
+func sessionMessage(v *store.View, session store.Session) *weftv1.Session {
+	a, b := session.Sides[0], session.Sides[1]
 	var route *weftv1.Route
 	if r := session.Route; session.Live() && r != (store.Route{}) {
 		route = &weftv1.Route{Kind: r.Kind, Via: r.Via, Address: r.Address, Reason: r.Reason}
@@ -203,7 +207,7 @@ func sessionMessage(v *store.View, session store.Session) *weftv1.Session {
 		IncarnationA: a.Incarnation,
 		IncarnationB: b.Incarnation,
 		Epoch:        session.Epoch,
-		State:        state,
+		State:        sessionState(v, session),
 		Since:        timestamppb.New(session.Since),
 		Reason:       session.Reason,
 	}
@@ -219,7 +223,7 @@ func (s configService) EndSession(ctx context.Context, request *weftv1.EndSessio
 	err = changeStatus(s.store.Update(ctx, func(tx *store.Txn) error {
 		session := tx.Session(a, b)
 		if !session.Live() {
-			return status.Errorf(codes.NotFound, "nodes %s and %s have no live session: see `weft session list`", a, b)
+			return apierror.NotFound(apierror.Session, a+"/"+b, "nodes "+a+" and "+b+" have no live session: see `weft session list`")
 		}
 		endSession(tx, session, a, "ended by "+who.String())
 		response.Session = sessionMessage(tx.View(), tx.Session(a, b))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sort"
@@ -120,11 +121,51 @@ func (h *history) remove(key string) {
 	h.batches = h.batches[1:]
 }
 
+// find returns the index of the first batch that does not end before a cursor,
+// and whether that batch holds the cursor's event.
+func (h *history) find(c Cursor) (index int, kept bool) {
+	index = sort.Search(len(h.batches), func(i int) bool { return h.batches[i].last().place >= c.place })
+	return index, index < len(h.batches) && h.batches[index].first.batch == c.batch && h.batches[index].first.place <= c.place
+}
+
+// NewestCursor returns the end of the history.
+func (v *View) NewestCursor() Cursor {
+	if n := len(v.history.batches); n > 0 {
+		return v.history.batches[n-1].last()
+	}
+	return v.history.trimmed
+}
+
+// EventsBefore yields the events before a cursor, newest first, and all of them
+// for the zero Cursor. There are none before one that was trimmed. It fails with
+// [ErrCursorGone] for a cursor of another history.
+func (v *View) EventsBefore(before Cursor) (iter.Seq2[Cursor, *weftv1.Event], error) {
+	batches := v.history.batches
+	switch last, kept := v.history.find(before); {
+	case before == Cursor{}:
+		before.place = math.MaxUint64
+	case kept:
+		batches = batches[:last+1]
+	case before.place <= v.history.trimmed.place:
+		batches = nil
+	default:
+		return nil, ErrCursorGone
+	}
+	return func(yield func(Cursor, *weftv1.Event) bool) {
+		for _, b := range slices.Backward(batches) {
+			for i, event := range slices.Backward(b.events) {
+				if at := b.first.plus(i); at.place < before.place && !yield(at, event) {
+					return
+				}
+			}
+		}
+	}, nil
+}
+
 // EventsAfter yields the events after a cursor, or fails with [ErrCursorGone].
 func (v *View) EventsAfter(after Cursor) (iter.Seq2[Cursor, *weftv1.Event], error) {
-	batches := v.history.batches
-	batches = batches[sort.Search(len(batches), func(i int) bool { return batches[i].last().place >= after.place }):]
-	kept := len(batches) > 0 && batches[0].first.batch == after.batch && batches[0].first.place <= after.place
+	first, kept := v.history.find(after)
+	batches := v.history.batches[first:]
 	if !kept && after != (Cursor{}) && after != v.history.trimmed {
 		return nil, ErrCursorGone
 	}
