@@ -7,4 +7,4 @@ import "context"
 // may be nil. config.Log is set. A loop that fails stops the agent.
 type part func(config Config, f *fabric) (run func(context.Context) error, err error)
 
-var extraParts = []part{csiPart, startManagement, startRDMA}
+var extraParts = []part{csiPart, startManagement, startRDMA, startInspection, startMetrics}

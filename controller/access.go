@@ -45,6 +45,13 @@ var audiences = map[string]audience{
 
 	weftv1.ProbeService_Probe_FullMethodName: forAgents,
 
+	weftv1.InquiryService_Answer_FullMethodName:  forAgents,
+	weftv1.InquiryService_Forward_FullMethodName: {pki.RoleController},
+
+	weftv1.InspectService_InspectNode_FullMethodName:    forReaders,
+	weftv1.InspectService_ListTraffic_FullMethodName:    forReaders,
+	weftv1.InspectService_InspectSegment_FullMethodName: forReaders,
+
 	weftv1.FabricService_GetNode_FullMethodName:      forReaders,
 	weftv1.FabricService_ListNodes_FullMethodName:    forReaders,
 	weftv1.FabricService_ListSessions_FullMethodName: forReaders,
@@ -60,6 +67,10 @@ var audiences = map[string]audience{
 	weftv1.IdentityService_ListTokens_FullMethodName:  forReaders,
 	weftv1.IdentityService_CreateToken_FullMethodName: forAdmins,
 	weftv1.IdentityService_RevokeToken_FullMethodName: forAdmins,
+
+	weftv1.SignInService_CreateSignIn_FullMethodName: forReaders,
+	weftv1.SignInService_ListSignIns_FullMethodName:  forReaders,
+	weftv1.SignInService_RevokeSignIn_FullMethodName: forReaders,
 
 	weftv1.DiagnosisService_ListPaths_FullMethodName: forReaders,
 	weftv1.DiagnosisService_Sweep_FullMethodName:     forAdmins,
@@ -93,6 +104,9 @@ func (r *replica) authorize(ctx context.Context) (context.Context, error) {
 func (r *replica) permit(ctx context.Context, id pki.Identity, method string) error {
 	if !slices.Contains(audiences[method], id.Role) {
 		return status.Errorf(codes.PermissionDenied, "%s may not call %s: use credentials with a role in %v", id, method, audiences[method])
+	}
+	if _, ok := callerSignIn(ctx); ok {
+		return nil // identify has just checked it.
 	}
 	// An agent keeps its connection across renewals, so that it outlives the
 	// certificate that it was made with. Nobody else's may.
@@ -169,6 +183,9 @@ func checkUnexpired(cert *x509.Certificate) error {
 }
 
 func caller(ctx context.Context) (pki.Identity, error) {
+	if held, ok := callerSignIn(ctx); ok {
+		return held.identity, nil
+	}
 	id, err := pki.PeerIdentity(callerTLS(ctx))
 	if err != nil {
 		return id, status.Error(codes.Unauthenticated, err.Error())
@@ -176,7 +193,7 @@ func caller(ctx context.Context) (pki.Identity, error) {
 	return id, nil
 }
 
-// callerCertificate is for a call whose [caller] is known.
+// callerCertificate is for a call whose [caller] is known, and not by a token.
 func callerCertificate(ctx context.Context) *x509.Certificate {
 	return callerTLS(ctx).PeerCertificates[0]
 }

@@ -32,7 +32,7 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 	})
 	server := grpc.NewServer(
 		grpc.Creds(newDoorway(r)),
-		grpc.InTapHandle(r.screenStrangers),
+		grpc.InTapHandle(r.identify),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.MaxConcurrentStreams(1024),
 		// A window that adapts costs a ping and its answer after each heartbeat.
@@ -55,6 +55,7 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 			recovery.StreamServerInterceptor(onPanic),
 			auth.StreamServerInterceptor(r.authorize),
 			r.reauthorize,
+			r.endWithSignIn,
 			validation.StreamServerInterceptor(protovalidate.GlobalValidator),
 		),
 	)
@@ -65,6 +66,9 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 	weftv1.RegisterConfigServiceServer(server, configService{replica: r})
 	weftv1.RegisterIdentityServiceServer(server, identityService{replica: r})
 	weftv1.RegisterDiagnosisServiceServer(server, diagnosisService{replica: r})
+	weftv1.RegisterInspectServiceServer(server, inspectService{replica: r})
+	weftv1.RegisterInquiryServiceServer(server, inquiryService{replica: r})
+	weftv1.RegisterSignInServiceServer(server, signInService{replica: r})
 	healthv1.RegisterHealthServer(server, health)
 	reflection.Register(server)
 	metrics.calls.InitializeMetrics(server)

@@ -78,10 +78,11 @@ type InspectNodeResponse struct {
 	Uptime  *durationpb.Duration `protobuf:"bytes,3,opt,name=uptime,proto3" json:"uptime,omitempty"`
 	// The configuration that it has enabled.
 	ConfigRevision uint64 `protobuf:"varint,4,opt,name=config_revision,json=configRevision,proto3" json:"config_revision,omitempty"`
-	// Its live sessions, in order of peer, and how many did not fit.
+	// Up to 1,024 of its live sessions, in order of peer, and how many more it has.
 	Peers        []*PeerTraffic `protobuf:"bytes,5,rep,name=peers,proto3" json:"peers,omitempty"`
 	PeersOmitted uint32         `protobuf:"varint,6,opt,name=peers_omitted,json=peersOmitted,proto3" json:"peers_omitted,omitempty"`
-	// The identities that use it, and how many did not fit.
+	// Up to 128 identities that use it or were refused within the hour, the most
+	// refused first, and how many more there are.
 	Clients        []*ClientUsage `protobuf:"bytes,7,rep,name=clients,proto3" json:"clients,omitempty"`
 	ClientsOmitted uint32         `protobuf:"varint,8,opt,name=clients_omitted,json=clientsOmitted,proto3" json:"clients_omitted,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -182,7 +183,8 @@ type Traffic struct {
 	Incarnation uint64                 `protobuf:"varint,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// By the agent's clock.
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
-	// Over links to other nodes.
+	// Over links to other nodes, with headers and heartbeats. A get or put that an
+	// RDMA device does counts only at the node that began it.
 	BytesSent     uint64 `protobuf:"varint,4,opt,name=bytes_sent,json=bytesSent,proto3" json:"bytes_sent,omitempty"`
 	BytesReceived uint64 `protobuf:"varint,5,opt,name=bytes_received,json=bytesReceived,proto3" json:"bytes_received,omitempty"`
 	// Over channels between two processes of the node.
@@ -298,7 +300,8 @@ type PeerTraffic struct {
 	Route         *Route `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
 	BytesSent     uint64 `protobuf:"varint,4,opt,name=bytes_sent,json=bytesSent,proto3" json:"bytes_sent,omitempty"`
 	BytesReceived uint64 `protobuf:"varint,5,opt,name=bytes_received,json=bytesReceived,proto3" json:"bytes_received,omitempty"`
-	// The latest, on the session's own link. Unset until one is measured.
+	// The latest, from agent to agent on the session's own link, behind what the
+	// session has queued. Unset until one is measured on the present link.
 	RoundTrip *durationpb.Duration `protobuf:"bytes,6,opt,name=round_trip,json=roundTrip,proto3" json:"round_trip,omitempty"`
 	// How many links have come up after the first.
 	Resumes       uint64 `protobuf:"varint,7,opt,name=resumes,proto3" json:"resumes,omitempty"`
@@ -387,9 +390,10 @@ func (x *PeerTraffic) GetResumes() uint64 {
 
 // ClientUsage is what one identity holds of an agent.
 type ClientUsage struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Principal *Principal             `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
-	Resources []*ResourceUsage       `protobuf:"bytes,2,rep,name=resources,proto3" json:"resources,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Quotas take no account of groups, so its gid is zero.
+	Principal *Principal       `protobuf:"bytes,1,opt,name=principal,proto3" json:"principal,omitempty"`
+	Resources []*ResourceUsage `protobuf:"bytes,2,rep,name=resources,proto3" json:"resources,omitempty"`
 	// How many of its requests a quota has refused, and why the last was.
 	Refusals      uint64 `protobuf:"varint,3,opt,name=refusals,proto3" json:"refusals,omitempty"`
 	LastRefusal   string `protobuf:"bytes,4,opt,name=last_refusal,json=lastRefusal,proto3" json:"last_refusal,omitempty"`
@@ -705,7 +709,9 @@ func (x *InspectSegmentRequest) GetName() string {
 	return ""
 }
 
-// InspectSegmentResponse lists a segment's imports, and how many did not fit.
+// InspectSegmentResponse lists up to 512 of a segment's imports, in order of node,
+// and how many more it has. It lacks those that a process of the segment's own node
+// made before the agent last started.
 type InspectSegmentResponse struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
 	Importers        []*Importer            `protobuf:"bytes,1,rep,name=importers,proto3" json:"importers,omitempty"`

@@ -29,13 +29,15 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // InspectService asks agents what they are doing now. Nothing of it is stored.
+// An answer may be up to a second old, and two calls may get the same one.
 type InspectServiceClient interface {
 	// InspectNode returns one node's counters, links and clients. It fails with
-	// UNAVAILABLE if the agent does not answer.
+	// UNAVAILABLE if the agent does not answer within 2 s.
 	InspectNode(ctx context.Context, in *InspectNodeRequest, opts ...grpc.CallOption) (*InspectNodeResponse, error)
 	// ListTraffic returns the totals of a page of nodes, in order of name.
 	ListTraffic(ctx context.Context, in *ListTrafficRequest, opts ...grpc.CallOption) (*ListTrafficResponse, error)
-	// InspectSegment returns who imports a segment.
+	// InspectSegment returns who imports a segment. It fails with NOT_FOUND if the
+	// node does not publish it, and otherwise as InspectNode does.
 	InspectSegment(ctx context.Context, in *InspectSegmentRequest, opts ...grpc.CallOption) (*InspectSegmentResponse, error)
 }
 
@@ -82,13 +84,15 @@ func (c *inspectServiceClient) InspectSegment(ctx context.Context, in *InspectSe
 // for forward compatibility.
 //
 // InspectService asks agents what they are doing now. Nothing of it is stored.
+// An answer may be up to a second old, and two calls may get the same one.
 type InspectServiceServer interface {
 	// InspectNode returns one node's counters, links and clients. It fails with
-	// UNAVAILABLE if the agent does not answer.
+	// UNAVAILABLE if the agent does not answer within 2 s.
 	InspectNode(context.Context, *InspectNodeRequest) (*InspectNodeResponse, error)
 	// ListTraffic returns the totals of a page of nodes, in order of name.
 	ListTraffic(context.Context, *ListTrafficRequest) (*ListTrafficResponse, error)
-	// InspectSegment returns who imports a segment.
+	// InspectSegment returns who imports a segment. It fails with NOT_FOUND if the
+	// node does not publish it, and otherwise as InspectNode does.
 	InspectSegment(context.Context, *InspectSegmentRequest) (*InspectSegmentResponse, error)
 	mustEmbedUnimplementedInspectServiceServer()
 }
