@@ -1,6 +1,7 @@
 // Package simulated runs thousands of agents in one process, to load a
 // controller. Each has the real agent's uplink and membership, on a connection of
-// its own; its clients, links and disk are left out. It is not API.
+// its own; its clients, links and disk are left out, and the figures that it
+// reports of them are made up. It is not API.
 package simulated
 
 import (
@@ -10,7 +11,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/weftfabric/weft/agent/internal/inquiry"
 	"github.com/weftfabric/weft/agent/internal/membership"
 	"github.com/weftfabric/weft/agent/internal/uplink"
 	"github.com/weftfabric/weft/internal/pki"
@@ -20,8 +23,33 @@ import (
 const namespace = "default"
 
 // Network stands for the links between agents: all reach all but the silenced.
-// Its zero value is ready.
-type Network struct{ silenced sync.Map }
+// Its zero value is ready. Set its functions, if any, before NewAgent; many agents
+// call them at once, and they must not call an Agent.
+type Network struct {
+	// Path says how the direct path between two nodes fares. By default it takes 1 ms.
+	Path func(from, to string) (roundTrip time.Duration, up bool)
+	// Route gives that of a new session, or nil for TCP.
+	Route func(from, to string) *weftv1.Route
+
+	silenced sync.Map
+}
+
+func (n *Network) path(from, to string) (roundTrip time.Duration, up bool) {
+	roundTrip, up = time.Millisecond, true
+	if n.Path != nil {
+		roundTrip, up = n.Path(from, to)
+	}
+	return roundTrip, up && n.reaches(to)
+}
+
+func (n *Network) route(from string, to *weftv1.Node) *weftv1.Route {
+	if n.Route != nil {
+		if route := n.Route(from, to.GetName()); route != nil {
+			return route
+		}
+	}
+	return &weftv1.Route{Kind: weftv1.RouteKind_ROUTE_KIND_TCP, Address: to.GetAddresses()[0]}
+}
 
 // Silence makes a node unreachable for the others.
 func (n *Network) Silence(node string) { n.silenced.Store(node, true) }
@@ -35,6 +63,7 @@ func (n *Network) reaches(node string) bool {
 type Agent struct {
 	name        string
 	incarnation uint64
+	started     time.Time
 	network     *Network
 	uplink      *uplink.Uplink
 	members     *membership.Membership
@@ -42,10 +71,12 @@ type Agent struct {
 	plan *weftv1.ProbeResponse
 
 	mu       sync.Mutex
-	entries  map[string]*weftv1.Entry         // by name
-	sessions map[string]*weftv1.SessionReport // by peer
+	entries  map[string]*weftv1.Entry // by name
+	sessions map[string]session       // by peer
 	floor    uint64
 	lastID   uint64
+	// endedSent and endedReceived are the bytes of the sessions that are over.
+	endedSent, endedReceived uint64
 	// afterState are the segments to publish once the uplink has taken a state.
 	afterState []string
 }
@@ -55,9 +86,10 @@ func (n *Network) NewAgent(credentials *pki.Credentials, controller string) (*Ag
 	a := &Agent{
 		name:        credentials.Identity().Name,
 		incarnation: rand.Uint64() | 1, //nolint:gosec // An id, not a secret.
+		started:     time.Now(),
 		network:     n,
 		entries:     map[string]*weftv1.Entry{},
-		sessions:    map[string]*weftv1.SessionReport{},
+		sessions:    map[string]session{},
 	}
 	labels := map[string]string{"kind": "simulated"}
 	var err error
@@ -79,10 +111,11 @@ func (n *Network) NewAgent(credentials *pki.Credentials, controller string) (*Ag
 
 // Run keeps the agent attached until ctx ends. It is called once.
 func (a *Agent) Run(ctx context.Context) {
-	var probing sync.WaitGroup
-	probing.Go(func() { a.probe(ctx) })
+	var answering sync.WaitGroup
+	answering.Go(func() { a.probe(ctx) })
+	answering.Go(func() { inquiry.Run(ctx, a.uplink, a.incarnation, figures{a}) })
 	_ = a.uplink.Run(ctx) // The error is that of closing the connection.
-	probing.Wait()
+	answering.Wait()
 }
 
 // Name returns its node's name.
@@ -171,7 +204,11 @@ func (h handler) State() ([]*weftv1.Entry, []*weftv1.SessionReport) {
 		h.publish(name)
 	}
 	h.afterState = nil
-	return entries, slices.Collect(maps.Values(h.sessions))
+	var reports []*weftv1.SessionReport
+	for _, s := range h.sessions {
+		reports = append(reports, s.report)
+	}
+	return entries, reports
 }
 
 func (handler) Welcome(*weftv1.Node) {}
@@ -183,15 +220,17 @@ func (h handler) Grant(grant *weftv1.SessionGrant) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	peer := grant.GetPeer()
-	if grant.GetEpoch() <= h.sessions[peer.GetName()].GetEpoch() {
+	if grant.GetEpoch() <= h.sessions[peer.GetName()].report.GetEpoch() {
 		return
 	}
 	h.floor = max(h.floor, grant.GetEpoch())
-	h.sessions[peer.GetName()] = &weftv1.SessionReport{
+	report := &weftv1.SessionReport{
 		Peer: peer.GetName(), PeerIncarnation: peer.GetIncarnation(), Epoch: grant.GetEpoch(),
-		Route: &weftv1.Route{Kind: weftv1.RouteKind_ROUTE_KIND_TCP, Address: peer.GetAddresses()[0]},
+		Route: h.network.route(h.name, peer),
 	}
-	h.uplink.Report(&weftv1.Event{Type: weftv1.EventType_EVENT_TYPE_SESSION_UP, Session: h.sessions[peer.GetName()]})
+	h.forget(peer.GetName())
+	h.sessions[peer.GetName()] = session{report, time.Now()}
+	h.uplink.Report(&weftv1.Event{Type: weftv1.EventType_EVENT_TYPE_SESSION_UP, Session: report})
 }
 
 func (h handler) Refuse(peer string, _ error) { h.Connect(peer) }
@@ -199,7 +238,7 @@ func (h handler) Refuse(peer string, _ error) { h.Connect(peer) }
 func (h handler) End(end *weftv1.SessionEnd) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.sessions[end.GetPeer()].GetEpoch() <= end.GetEpoch() {
-		delete(h.sessions, end.GetPeer())
+	if h.sessions[end.GetPeer()].report.GetEpoch() <= end.GetEpoch() {
+		h.forget(end.GetPeer())
 	}
 }

@@ -52,10 +52,13 @@ func (a *Agent) answerPlans(ctx context.Context) error {
 func (a *Agent) findings(plan *weftv1.ProbeResponse) *weftv1.ProbeRequest {
 	found, now := &weftv1.ProbeRequest{Incarnation: a.incarnation, Sweep: plan.GetSweep()}, timestamppb.Now()
 	for _, target := range plan.GetSample() {
-		found.Paths = append(found.Paths, &weftv1.PathStatus{
-			To: target.GetNode(), Address: target.GetAddresses()[0], Up: a.network.reaches(target.GetNode()),
-			RoundTrip: durationpb.New(time.Millisecond), Since: now, Measured: now,
-		})
+		path := &weftv1.PathStatus{To: target.GetNode(), Address: target.GetAddresses()[0], Since: now, Measured: now}
+		if roundTrip, up := a.network.path(a.name, target.GetNode()); up {
+			path.Up, path.RoundTrip = true, durationpb.New(roundTrip)
+		} else {
+			path.Error = "no answer"
+		}
+		found.Paths = append(found.Paths, path)
 	}
 	for _, suspect := range plan.GetSuspects() {
 		found.Verdicts = append(found.Verdicts, &weftv1.Verdict{
