@@ -86,7 +86,7 @@ func (m *Manager) reviewSessions() {
 		s := p.current
 		if err := m.cfg.Membership.Admit(p.name); err != nil {
 			if s != nil {
-				m.step(p, session.Ended{Epoch: s.grant.Epoch, Reason: fault.New(fault.SessionEnded, "the session ended: %s", fault.From(err).Message)})
+				m.step(p, session.Ended{Epoch: s.grant.Epoch, Cause: session.Excluded, Reason: fault.New(fault.SessionEnded, "the session ended: %s", fault.From(err).Message)})
 			}
 			m.step(p, session.Denied{Reason: fault.From(err)})
 		} else if s != nil {

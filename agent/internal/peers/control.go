@@ -35,7 +35,7 @@ func (m *Manager) Refuse(peer string, err error) {
 // End ends a session on the controller's word.
 func (m *Manager) End(e *weftv1.SessionEnd) {
 	reason := fault.New(fault.SessionEnded, "%s", e.GetReason())
-	m.deliver(e.GetPeer(), session.Ended{Epoch: e.GetEpoch(), Reason: reason})
+	m.deliver(e.GetPeer(), session.Ended{Epoch: e.GetEpoch(), Reason: reason, Cause: session.ByController})
 }
 
 // Peer takes in a change of another node.

@@ -58,7 +58,7 @@ func (w *world) report(e *end, epoch uint64) {
 			r.floor = max(r.floor, floor)
 			if epoch >= r.epoch && !r.ended {
 				r.epoch, r.ended = epoch, true
-				w.tell(e.opposite(), Ended{epoch, errEnded})
+				w.tell(e.opposite(), Ended{epoch, errEnded, ByController})
 			}
 		}
 	})

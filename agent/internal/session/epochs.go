@@ -97,7 +97,7 @@ func (m *Machine) stepFuture(e Event) {
 		m.emit(Reject{e.Conn, NoGrant})
 	case Ended:
 		if m.live != nil {
-			m.end(e.Reason)
+			m.end(e.Cause, e.Reason)
 		}
 	}
 }
@@ -108,12 +108,12 @@ func (m *Machine) stepPresent(e Event) {
 	case Granted:
 		if e.Grant.Local != s.grant.Local || e.Grant.Remote != s.grant.Remote {
 			// Only a controller that has lost its store issues an epoch twice.
-			m.end(restarted())
+			m.end(PeerRestarted, restarted())
 			return
 		}
 		s.grant.Addresses = e.Grant.Addresses
 	case Ended:
-		m.end(e.Reason)
+		m.end(e.Cause, e.Reason)
 	case DialFailed:
 		m.dialFailed(e)
 	case Offered:

@@ -74,6 +74,7 @@ type Rerouted struct{ Paths []Path }
 type Ended struct {
 	Epoch  uint64
 	Reason *fault.Error
+	Cause  Cause
 }
 
 // Stopped says that this agent is shutting down. No session starts afterwards.
@@ -157,6 +158,7 @@ type Established struct{ Epoch uint64 }
 type End struct {
 	Epoch  uint64
 	Reason *fault.Error
+	Cause  Cause
 }
 
 // Settle answers everyone who waits: with Err or, if that is nil, the session.

@@ -17,7 +17,7 @@ func (m *Machine) announced(e Announced) {
 	switch s := m.live; {
 	case s == nil:
 	case e.Incarnation != s.grant.Remote:
-		m.end(restarted())
+		m.end(PeerRestarted, restarted())
 	default:
 		s.grant.Addresses = e.Addresses
 	}
@@ -29,7 +29,7 @@ func (m *Machine) stop() {
 		m.settle(stopping(fault.Unreachable))
 	}
 	if m.live != nil {
-		m.end(stopping(fault.SessionEnded))
+		m.end(Shutdown, stopping(fault.SessionEnded))
 	}
 	for len(m.early) > 0 {
 		m.rejectOldestEarly()
@@ -42,9 +42,9 @@ func (m *Machine) supersede(remote uint64) {
 	switch {
 	case m.live == nil:
 	case m.live.grant.Remote != remote:
-		m.end(restarted())
+		m.end(PeerRestarted, restarted())
 	default:
-		m.end(left())
+		m.end(PeerLeft, left())
 	}
 }
 
@@ -67,18 +67,18 @@ func (m *Machine) begin(g Grant) {
 }
 
 // end leaves the present epoch. Whoever still waits gets another grant.
-func (m *Machine) end(reason *fault.Error) {
+func (m *Machine) end(cause Cause, reason *fault.Error) {
 	if !m.live.established && m.want != nil {
 		m.want.failure = reason
 	}
 	m.live = nil
-	m.emit(End{m.last, reason.At(m.cfg.Peer)})
+	m.emit(End{m.last, reason.At(m.cfg.Peer), cause})
 	m.askSoon()
 }
 
 // giveUp ends the session for a reason that another grant would not cure.
-func (m *Machine) giveUp(reason *fault.Error) {
-	m.end(reason)
+func (m *Machine) giveUp(cause Cause, reason *fault.Error) {
+	m.end(cause, reason)
 	m.unreachable = true
 	if m.want != nil {
 		m.settle(reason)

@@ -199,9 +199,9 @@ func (m *Machine) advance() {
 	}
 	if s := m.live; s != nil && m.due(s.expires) {
 		if s.established {
-			m.giveUp(fault.New(fault.SessionEnded, "the session ended after %v without a link (%s): check that its agent runs, then connect again", LinkTimeout, s.causes()))
+			m.giveUp(LinkLost, fault.New(fault.SessionEnded, "the session ended after %v without a link (%s): check that its agent runs, then connect again", LinkTimeout, s.causes()))
 		} else {
-			m.giveUp(fault.New(fault.Unreachable, "no link could be made (%s): check that its agent runs and that its advertised addresses are reachable", s.causes()))
+			m.giveUp(NeverLinked, fault.New(fault.Unreachable, "no link could be made (%s): check that its agent runs and that its advertised addresses are reachable", s.causes()))
 		}
 	}
 	if w := m.want; w != nil && m.due(w.since.Add(wantTimeout)) {

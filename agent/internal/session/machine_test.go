@@ -75,7 +75,8 @@ func myHello(epoch, lost uint64) Hello    { return Hello{epoch, mine, theirs, lo
 func theirHello(epoch, lost uint64) Hello { return Hello{epoch, theirs, mine, lost, false} }
 func failure(c fault.Code) *fault.Error   { return &fault.Error{Code: c, Node: "m"} }
 func dial(epoch, lost uint64) Dial        { return Dial{Path: direct, Hello: myHello(epoch, lost)} }
-func ended(epoch uint64) End              { return End{epoch, failure(fault.SessionEnded)} }
+
+func ended(epoch uint64, cause Cause) End { return End{epoch, failure(fault.SessionEnded), cause} }
 
 func (s *scene) attempt(p Path) uint64 { return s.m.live.route(p).attempt }
 
@@ -144,23 +145,23 @@ func TestStaleHellosLeaveTheSessionAlone(t *testing.T) {
 	s.step(Offered{2, Hello{4, 21, mine, 0, false}, direct, 0}, Reject{2, LeftEpoch})
 	s.step(Offered{3, Hello{5, 21, mine, 9, false}, direct, 0}, Reject{3, WrongIncarnation})
 	s.step(Offered{4, Hello{6, theirs, 10, 0, false}, direct, 0}, Reject{4, WrongIncarnation})
-	s.step(Ended{4, failure(fault.SessionEnded)})
+	s.step(Ended{4, failure(fault.SessionEnded), ByController})
 	s.step(Denied{failure(fault.Unreachable)})
 	s.in(Up)
 }
 
 func TestNewIncarnationEndsTheSessionFirst(t *testing.T) {
 	next := Grant{Epoch: 6, Local: mine, Remote: 23, Paths: []Path{direct}}
-	upScene(t, "a").step(Granted{next}, ended(5), Begin{next}, Dial{Path: direct, Hello: Hello{6, mine, 23, 0, false}})
-	upScene(t, "a").step(Offered{2, Hello{6, 23, mine, 0, false}, direct, 0}, ended(5))
-	upScene(t, "a").step(Announced{Incarnation: 23}, ended(5))
+	upScene(t, "a").step(Granted{next}, ended(5, PeerRestarted), Begin{next}, Dial{Path: direct, Hello: Hello{6, mine, 23, 0, false}})
+	upScene(t, "a").step(Offered{2, Hello{6, 23, mine, 0, false}, direct, 0}, ended(5, PeerRestarted))
+	upScene(t, "a").step(Announced{Incarnation: 23}, ended(5, PeerRestarted))
 }
 
 func TestPeerThatHasMovedOnEndsTheSessionAtOnce(t *testing.T) {
-	for _, verdict := range []Verdict{WrongIncarnation, LeftEpoch} {
+	for verdict, cause := range map[Verdict]Cause{WrongIncarnation: PeerRestarted, LeftEpoch: PeerLeft} {
 		s := upScene(t, "a")
 		s.step(LinkDown{5, 1, "reset"}, dial(5, 1))
-		s.step(DialFailed{5, s.attempt(direct), verdict, failure(fault.Stale)}, ended(5))
+		s.step(DialFailed{5, s.attempt(direct), verdict, failure(fault.Stale)}, ended(5, cause))
 		s.in(Down)
 		s.step(Granted{grant(5)}, Decline{5})
 	}
@@ -180,7 +181,7 @@ func TestLostLinkBacksOffAndThenEndsTheSession(t *testing.T) {
 	if first > 2*minBackoff || longest < maxBackoff || longest > 2*maxBackoff {
 		t.Errorf("pauses went from %v to %v", first, longest)
 	}
-	s.tick(ended(5))
+	s.tick(ended(5, LinkLost))
 	s.in(Unreachable)
 }
 
@@ -206,11 +207,11 @@ func TestWaitersFailWithTheCause(t *testing.T) {
 	s.step(Granted{grant(5)}, Begin{grant(5)}, dial(5, 0))
 	s.step(s.noAnswer(direct))
 	s.now = s.now.Add(dialBackGrace)
-	s.step(Tick{}, End{5, failure(fault.Unreachable)}, Settle{failure(fault.Unreachable)})
+	s.step(Tick{}, End{5, failure(fault.Unreachable), NeverLinked}, Settle{failure(fault.Unreachable)})
 
 	s = waiting()
 	s.step(Granted{grant(5)}, Begin{grant(5)}, dial(5, 0))
-	s.step(DialFailed{5, s.attempt(direct), 0, failure(fault.Version)}, End{5, failure(fault.Version)}, Settle{failure(fault.Version)})
+	s.step(DialFailed{5, s.attempt(direct), 0, failure(fault.Version)}, End{5, failure(fault.Version), NeverLinked}, Settle{failure(fault.Version)})
 
 	s = waiting()
 	s.now = s.now.Add(wantTimeout)
@@ -223,13 +224,13 @@ func TestWaiterOutlastsAGrantThatThePeerDeclined(t *testing.T) {
 	s := newScene(t, "a")
 	s.step(Wanted{}, Ask{floor})
 	s.step(Granted{grant(5)}, Begin{grant(5)}, dial(5, 0))
-	s.step(DialFailed{5, s.attempt(direct), LeftEpoch, failure(fault.Stale)}, ended(5))
+	s.step(DialFailed{5, s.attempt(direct), LeftEpoch, failure(fault.Stale)}, ended(5, PeerLeft))
 	s.tick(Ask{5})
 }
 
 func TestNothingStartsAfterStop(t *testing.T) {
 	s := upScene(t, "a")
-	s.step(Stopped{}, ended(5))
+	s.step(Stopped{}, ended(5, Shutdown))
 	s.step(Granted{grant(6)}, Decline{6})
 	s.step(Offered{2, theirHello(6, 0), direct, 0}, Reject{2, LeftEpoch})
 }

@@ -250,7 +250,7 @@ func (w *world) hangUp(e *end) {
 	if c, epoch := e.link, e.grant.Epoch; c != nil {
 		w.sendOnLink(c, e, func(to *end) {
 			if to.link == c {
-				w.step(to, Ended{epoch, errEnded})
+				w.step(to, Ended{epoch, errEnded, ByController})
 			}
 		})
 		w.reset(c)

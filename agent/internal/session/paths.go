@@ -183,12 +183,12 @@ func (m *Machine) dialFailed(e DialFailed) {
 	s, r := m.live, m.dialEnded(e.Attempt, e.Verdict)
 	switch {
 	case e.Verdict == WrongIncarnation:
-		m.end(restarted())
+		m.end(PeerRestarted, restarted())
 	case e.Verdict == LeftEpoch:
-		m.end(left())
+		m.end(PeerLeft, left())
 	case e.Verdict == Redundant || r == nil:
 	case e.Reason.Code == fault.Version && !s.linked():
-		m.giveUp(e.Reason)
+		m.giveUp(NeverLinked, e.Reason)
 	default:
 		// A peer that answers has been reached: no other path would do better.
 		r.Failure, r.failed = e.Reason.Message, e.Verdict == 0 || e.Verdict == Unusable

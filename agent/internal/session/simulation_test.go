@@ -118,7 +118,7 @@ func (w *world) disturb(e *end) {
 		other.relay = !other.relay
 		w.eachEnd(func(e *end) { w.step(e, Rerouted{w.paths(e)}) })
 	case 14: // an operator
-		w.tell(e, Ended{w.record(e).epoch, errEnded})
+		w.tell(e, Ended{w.record(e).epoch, errEnded, ByController})
 	case 15:
 		w.start(e.node)
 		w.want(e.node.ends[to])
@@ -224,7 +224,7 @@ func TestSimulationCatchesPlantedBugs(t *testing.T) {
 		}},
 		"an end's epoch is not checked": {"stale message applied", func(e *end, event Event) Event {
 			if ended, ok := event.(Ended); ok {
-				return Ended{e.m.last, ended.Reason}
+				return Ended{e.m.last, ended.Reason, PeerLeft}
 			}
 			return event
 		}},
