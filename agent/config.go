@@ -61,6 +61,8 @@ type Config struct {
 	// HealthListen is the host:port that serves /livez and /readyz over plain HTTP.
 	// If it is empty, nothing does.
 	HealthListen string
+	// MetricsListen is the same for /metrics.
+	MetricsListen string
 	// Log receives the agent's log. Nil means slog.Default().
 	Log *slog.Logger
 	// Ready, if set, is called with the link listener's address once the local

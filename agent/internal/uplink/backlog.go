@@ -8,6 +8,8 @@ type backlog struct {
 	// events have consecutive sequence numbers that end with last.
 	events []*weftv1.Event
 	last   uint64
+	// overflowed counts the events that went for want of room.
+	overflowed uint64
 }
 
 func (b *backlog) add(event *weftv1.Event) {
@@ -16,6 +18,7 @@ func (b *backlog) add(event *weftv1.Event) {
 	b.events = append(b.events, event)
 	if len(b.events) > b.limit {
 		b.drop(b.dropped() + 1)
+		b.overflowed++
 	}
 }
 

@@ -124,7 +124,9 @@ func (u *Uplink) greet(s stream, silence *time.Timer) (*weftv1.Welcome, error) {
 func (u *Uplink) setAttached(attached bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.attached = attached
+	if u.attached = attached; attached {
+		u.attachments++
+	}
 	for _, r := range u.requests {
 		r.sent = false
 	}
@@ -155,6 +157,8 @@ func (u *Uplink) deliver(response *weftv1.AttachResponse) {
 		handler.Peer(body.Peer)
 	case *weftv1.AttachResponse_ConfigStep:
 		u.configure(body.ConfigStep)
+	case *weftv1.AttachResponse_Revoke:
+		handler.Revoke(body.Revoke)
 	}
 }
 

@@ -48,6 +48,9 @@ type Handler interface {
 	End(*weftv1.SessionEnd)
 	// Peer gives the present state of a node that the agent has a session with.
 	Peer(*weftv1.Node)
+	// Revoke carries out an admin's revocation, and reports an event that says so.
+	// It may repeat.
+	Revoke(segment *weftv1.Entry)
 }
 
 // Config describes the agent and where its controllers are.
@@ -89,6 +92,8 @@ type Uplink struct {
 	acked    uint64              // the last event that the controller has stored
 	requests map[string]*request // by peer; unanswered
 	attached bool
+	// attachments counts the times that attached has been set.
+	attachments uint64
 }
 
 // New checks the configuration. Nothing connects until Run or a look-up.

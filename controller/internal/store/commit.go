@@ -253,8 +253,11 @@ func (s *Store) send(term *Term, c *commit) (again []*update, err error) {
 func (s *Store) transact(term *Term, read int64, conditions []clientv3.Cmp, ops []clientv3.Op) ([]*etcdserverpb.ResponseOp, error) {
 	ctx, cancel := context.WithTimeout(term, etcdTimeout)
 	defer cancel()
+	began := time.Now()
 	response, err := s.client.Txn(ctx).If(conditions...).Then(ops...).Commit()
+	s.Commits.Observe(time.Since(began).Seconds())
 	if err != nil {
+		s.Failures.Inc()
 		return nil, fmt.Errorf("write to etcd: %w", err)
 	}
 	conflict := !response.Succeeded || slices.ContainsFunc(response.Responses, func(r *etcdserverpb.ResponseOp) bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -11,10 +12,14 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/weftfabric/weft/internal/logs"
 )
 
 // Embed starts a one-member etcd that keeps its data in dir and is reached only
 // by function calls. It returns a client, and a function that stops both.
+// It logs to slog.Default.
 func Embed(ctx context.Context, dir string) (*clientv3.Client, func(), error) {
 	if dir == "" {
 		return nil, nil, errors.New("the controller has nowhere to keep its state: give it a data folder or etcd endpoints")
@@ -33,7 +38,7 @@ func Embed(ctx context.Context, dir string) (*clientv3.Client, func(), error) {
 	config.ListenClientUrls, config.AdvertiseClientUrls, config.ListenPeerUrls = nil, nil, nil
 	config.TickMs, config.ElectionMs = 20, 100 // A lone member waits out an election to start.
 	config.AutoCompactionMode, config.AutoCompactionRetention = embed.CompactorModePeriodic, "5m"
-	config.LogLevel = "fatal"
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logs.Zap(slog.Default(), "etcd", zapcore.WarnLevel))
 	etcd, err := embed.StartEtcd(config)
 	if err != nil {
 		_ = lock.Close()

@@ -15,11 +15,13 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
 	grpcbackoff "google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/weftfabric/weft/internal/logs"
 )
 
 // External says how to reach an etcd cluster.
@@ -34,7 +36,7 @@ type External struct {
 // Dial returns a client that may read the fabric's keys, and a function that
 // releases it. It waits for an etcd that is away, but fails if one refuses it.
 func Dial(ctx context.Context, e External, fabric string, log *slog.Logger) (*clientv3.Client, func(), error) {
-	config, err := e.clientConfig()
+	config, err := e.clientConfig(log)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -58,13 +60,13 @@ func Dial(ctx context.Context, e External, fabric string, log *slog.Logger) (*cl
 	return client, func() { _ = client.Close() }, nil
 }
 
-func (e External) clientConfig() (clientv3.Config, error) {
+func (e External) clientConfig(log *slog.Logger) (clientv3.Config, error) {
 	config := clientv3.Config{
 		Endpoints:            e.Endpoints,
 		DialKeepAliveTime:    10 * time.Second,
 		DialKeepAliveTimeout: 3 * time.Second,
 		Username:             e.User,
-		Logger:               zap.NewNop(),
+		Logger:               logs.Zap(log, "etcd", zapcore.ErrorLevel), // It warns of each retry.
 		// gRPC's own back-off grows to two minutes, which would prolong an outage.
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           grpcbackoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},

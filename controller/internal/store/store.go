@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/prometheus/client_golang/prometheus"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -62,6 +63,9 @@ type Store struct {
 	log      *slog.Logger
 	// small and large are the queues of changes that wait for a commit.
 	small, large chan *update
+	// Commits times each transaction, and Failures counts those that got no answer.
+	Commits  prometheus.Histogram
+	Failures prometheus.Counter
 
 	mu      sync.RWMutex
 	view    *View
@@ -80,6 +84,11 @@ func New(client *clientv3.Client, fabric string, observer Observer, log *slog.Lo
 		large:    make(chan *update, maxQueued),
 		view:     newView(),
 		changed:  make(chan struct{}),
+		Commits: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "weft_controller_etcd_commit_duration_seconds", Help: "How long etcd took over each transaction, failed ones included.",
+			Buckets: []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5},
+		}),
+		Failures: prometheus.NewCounter(prometheus.CounterOpts{Name: "weft_controller_etcd_commit_failures_total", Help: "Transactions that etcd refused or did not answer."}),
 	}
 }
 
