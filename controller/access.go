@@ -59,9 +59,13 @@ var audiences = map[string]audience{
 	weftv1.FabricService_ListEvents_FullMethodName:   forReaders,
 	weftv1.FabricService_WatchEvents_FullMethodName:  forReaders,
 
+	weftv1.StatusService_GetStatus_FullMethodName: forReaders,
+
 	weftv1.ConfigService_GetConfig_FullMethodName:    forReaders,
 	weftv1.ConfigService_ChangeConfig_FullMethodName: forAdmins,
 	weftv1.ConfigService_EndSession_FullMethodName:   forAdmins,
+
+	weftv1.SegmentService_RevokeSegment_FullMethodName: forAdmins,
 
 	weftv1.IdentityService_Renew_FullMethodName:       forAgents,
 	weftv1.IdentityService_ListTokens_FullMethodName:  forReaders,

@@ -21,6 +21,9 @@ const (
 type Config struct {
 	// Listen is the host:port of the gRPC API. Port 0 picks a free one.
 	Listen string
+	// Advertise is the host or host:port at which other replicas reach the API. It
+	// defaults to Listen, with the host's name in place of a wildcard.
+	Advertise string
 	// Credentials must have the controller role. They name the fabric.
 	Credentials *pki.Credentials
 	// AuthorityDir holds the CA that signs the certificates of nodes that join. If
@@ -38,6 +41,8 @@ type Config struct {
 	EtcdUser, EtcdPasswordFile string
 	// DataDir holds the embedded etcd's data.
 	DataDir string
+	// HTTP is the listener of the dashboard and REST.
+	HTTP HTTP
 	// MetricsListen is the host:port that serves /metrics over plain HTTP. If it
 	// is empty, nothing does.
 	MetricsListen string

@@ -38,6 +38,9 @@ func newDoorway(r *replica) doorway {
 }
 
 func (d doorway) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	if _, inMemory := raw.(gatewayConn); inMemory {
+		return raw, viaGateway{}, nil
+	}
 	paced := &pacedConn{Conn: raw, turns: d.turns, strain: d.replica.config.strain, deadline: time.Now().Add(handshakeTimeout)}
 	defer paced.finish()
 	conn, info, err := d.TransportCredentials.ServerHandshake(paced)

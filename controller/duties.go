@@ -16,6 +16,7 @@ func (r *replica) doDuties(term *store.Term) {
 	}
 	running.Go(func() { r.tend(term) })
 	running.Go(func() { r.configure(term) })
+	running.Go(func() { r.keepFellows(term) })
 	every(auditFlushEvery, "store refusals", r.flushRefusals)
 
 	// A replica that was stopped learns late that another has been elected, so
@@ -24,7 +25,9 @@ func (r *replica) doDuties(term *store.Term) {
 		r.config.Log.Debug("elected", "replica", term.Replica)
 		every(trimEvery, "trim the event history", r.trimHistory)
 		every(tokenSweepEvery, "delete expired tokens", r.sweepTokens)
+		every(tokenSweepEvery, "delete expired sign-ins", r.sweepSignIns)
 		every(forgetEvery, "delete the findings of removed nodes", r.forgetFindings)
+		every(forgetEvery, "delete the revocations of removed nodes", r.forgetRevocations)
 		if r.cluster != nil {
 			every(r.config.Kubernetes.Poll, "take out nodes that left the cluster", r.followCluster)
 		}

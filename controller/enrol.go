@@ -180,18 +180,18 @@ func whyVoid(v *store.View, name string, cert *x509.Certificate) string {
 }
 
 // commit is Update with a gRPC status for an error.
-func (s identityService) commit(ctx context.Context, change func(*store.Txn) error) error {
-	err := s.store.Update(ctx, change)
+func (r *replica) commit(ctx context.Context, change func(*store.Txn) error) error {
+	err := r.store.Update(ctx, change)
 	if _, isStatus := status.FromError(err); !isStatus {
-		s.config.Log.Warn("a change was not stored", "error", err)
+		r.config.Log.Warn("a change was not stored", "error", err)
 		return errNoEtcd
 	}
 	return err
 }
 
 // auditFailure is deferred by a method that audits its success in its transaction.
-func (s identityService) auditFailure(ctx context.Context, action, target string, err *error) {
+func (r *replica) auditFailure(ctx context.Context, action, target string, err *error) {
 	if *err != nil {
-		s.audit(ctx, action, target, *err)
+		r.audit(ctx, action, target, *err)
 	}
 }

@@ -31,6 +31,11 @@ type replica struct {
 	joiners *joiners
 	planner planner
 	guard   guard
+	// address is where the API listens.
+	address   string
+	inquiries inquiries
+	// httpListener is nil if no dashboard is served.
+	httpListener net.Listener
 	// grouping makes changes to groups take turns; at once, all but one would
 	// conflict and start again.
 	grouping sync.Mutex
@@ -72,6 +77,13 @@ func Run(ctx context.Context, config Config) error {
 		}
 		defer metricsListener.Close()
 	}
+	var httpListener net.Listener
+	if config.HTTP.Listen != "" {
+		if httpListener, err = listen(ctx, "the dashboard", config.HTTP.Listen); err != nil {
+			return err
+		}
+		defer httpListener.Close()
+	}
 	client, release, err := openEtcd(ctx, config)
 	if err != nil {
 		if ctx.Err() != nil {
@@ -83,6 +95,7 @@ func Run(ctx context.Context, config Config) error {
 
 	r := &replica{config: config, cluster: kubernetes, streams: &streams{byID: map[uint64]*outbox{}}, joiners: &joiners{byTicket: map[ticket]*joiner{}}}
 	r.store = store.New(client, config.Credentials.Identity().Fabric, observer{r.streams, r.joiners}, config.Log)
+	r.address, r.httpListener = listener.Addr().String(), httpListener
 	opened.Store(r.store)
 	return r.serve(ctx, listener, metricsListener)
 }
@@ -106,7 +119,7 @@ func (c Config) complete() (Config, error) {
 	case c.Grace < 0 || c.EventHistory < 0:
 		return c, errors.New("the grace period or the length of the event history is negative: give a positive one")
 	}
-	return c, c.checkAuthority()
+	return c, cmp.Or(c.HTTP.check(), c.checkAuthority())
 }
 
 // silence is the part of DownAfter after which a silent stream is closed.
@@ -169,6 +182,9 @@ func (r *replica) serve(ctx context.Context, listener, metricsListener net.Liste
 		}
 		return nil
 	})
+	if r.httpListener != nil {
+		r.serveHTTP(ctx, group, server)
+	}
 	r.config.Log.Info("controller ready", "address", listener.Addr().String(), "fabric", r.config.Credentials.Identity().Fabric)
 	if r.config.Ready != nil {
 		r.config.Ready(listener.Addr().String())

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
+	"github.com/weftfabric/weft/internal/apierror"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -32,7 +33,7 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 	})
 	server := grpc.NewServer(
 		grpc.Creds(newDoorway(r)),
-		grpc.InTapHandle(r.identify),
+		grpc.InTapHandle(apierror.Tap(r.identify)),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.MaxConcurrentStreams(1024),
 		// A window that adapts costs a ping and its answer after each heartbeat.
@@ -43,6 +44,7 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.ChainUnaryInterceptor(
+			apierror.Unary,
 			metrics.calls.UnaryServerInterceptor(),
 			logging.UnaryServerInterceptor(log, logOptions...),
 			recovery.UnaryServerInterceptor(onPanic),
@@ -50,6 +52,7 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 			validation.UnaryServerInterceptor(protovalidate.GlobalValidator),
 		),
 		grpc.ChainStreamInterceptor(
+			apierror.Stream,
 			metrics.calls.StreamServerInterceptor(),
 			logging.StreamServerInterceptor(log, logOptions...),
 			recovery.StreamServerInterceptor(onPanic),
@@ -62,6 +65,7 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 	// Each method also needs a line in audiences.
 	weftv1.RegisterControlServiceServer(server, controlService{replica: r})
 	weftv1.RegisterFabricServiceServer(server, fabricService{store: r.store})
+	weftv1.RegisterStatusServiceServer(server, &statusService{replica: r})
 	weftv1.RegisterProbeServiceServer(server, probeService{replica: r})
 	weftv1.RegisterConfigServiceServer(server, configService{replica: r})
 	weftv1.RegisterIdentityServiceServer(server, identityService{replica: r})
@@ -69,6 +73,7 @@ func newServer(r *replica, metrics *metrics, health healthv1.HealthServer) *grpc
 	weftv1.RegisterInspectServiceServer(server, inspectService{replica: r})
 	weftv1.RegisterInquiryServiceServer(server, inquiryService{replica: r})
 	weftv1.RegisterSignInServiceServer(server, signInService{replica: r})
+	weftv1.RegisterSegmentServiceServer(server, segmentService{replica: r})
 	healthv1.RegisterHealthServer(server, health)
 	reflection.Register(server)
 	metrics.calls.InitializeMetrics(server)

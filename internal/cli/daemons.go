@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"log/slog"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -19,15 +18,21 @@ func controllerCommand() *cobra.Command {
 		Short: "Run a controller",
 		Long: `Run a controller: it keeps members, session epochs and the directory in etcd, and
 carries no data. With no --etcd it embeds one. It prints "ready ADDRESS" once it
-serves, and logs to standard error. "weft cert" makes its credentials, or the CA
-from which it issues its own.`,
+serves, with the dashboard's URL after it if it has one, and logs to standard error.
+"weft cert" makes its credentials, or the CA from which it issues its own.`,
 		Example: `  weft controller --credentials certs/c1 --state-dir /var/lib/weft/controller
   weft controller --credentials certs/c2 --etcd http://etcd-0:2379,http://etcd-1:2379`,
 		Args: arguments(0, 0),
 	}
-	config := controller.Config{Ready: printReady}
+	var dashboard string
+	config := controller.Config{Ready: func(address string) { printReady(address + dashboard) }}
+	config.HTTP.Listening = func(url string) { dashboard = " " + url }
 	flags := cmd.Flags()
 	flags.StringVar(&config.Listen, "listen", ":7400", "serve the API on `HOST:PORT`")
+	flags.StringVar(&config.Advertise, "advertise", "", "tell other replicas to reach this one at `HOST[:PORT]` (default: --listen, or the host's name)")
+	flags.StringVar(&config.HTTP.Listen, "http-listen", "", "serve the dashboard and REST over TLS on `HOST:PORT`")
+	flags.BoolVar(&config.HTTP.Plaintext, "http-plaintext", false, "serve them over plain HTTP, which needs a loopback address")
+	flags.StringVar(&config.HTTP.URL, "http-url", "", "begin sign-in links with `URL` (default: that of --http-listen)")
 	credentials := flags.String("credentials", "/etc/weft/controller", credentialsUsage+"; not given with --ca, it issues its own")
 	fabric := flags.String("fabric", defaultFabric, "name the fabric `NAME` in a certificate that it issues itself")
 	flags.StringVar(&config.AuthorityDir, "ca", "", "certify nodes that join with the CA in `DIR` (default: none can)")
@@ -45,7 +50,7 @@ from which it issues its own.`,
 	flags.DurationVar(&config.DownAfter, "down-after", controller.DefaultDownAfter, "how long a node that no peer hears may be silent")
 	flags.DurationVar(&config.Grace, "grace", controller.DefaultGrace, "how long agents have to return after an outage")
 	flags.IntVar(&config.EventHistory, "event-history", controller.DefaultEventHistory, "keep about `N` events")
-	config.Log = logFlag(cmd)
+	telemetryFlags(cmd, &config.Log)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.AuthorityDir != "" && !flags.Changed("credentials") {
 			config.Credentials, err = selfIssue(config.AuthorityDir, *fabric, pki.RoleController)
@@ -99,7 +104,7 @@ a token from "weft token create" or from Kubernetes, or is given one with --cred
 	linkFlags(cmd, &config.Plaintext, &config.BusyPoll)
 	csiFlags(flags, &config)
 	rdmaFlags(flags, &config)
-	config.Log = logFlag(cmd)
+	agentTelemetryFlags(cmd, &config)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
@@ -130,9 +135,3 @@ func (l *logLevel) Type() string { return "level" }
 func (l *logLevel) String() string { return l.Level().String() }
 
 func (l *logLevel) Set(text string) error { return l.UnmarshalText([]byte(text)) }
-
-func logFlag(cmd *cobra.Command) *slog.Logger {
-	var level logLevel
-	cmd.Flags().Var(&level, "log-level", "debug, info, warn or error")
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &level}))
-}

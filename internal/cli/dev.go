@@ -18,11 +18,13 @@ func devCommand() *cobra.Command {
 		Short: "Run a whole fabric on this host",
 		Long: `Run a controller with embedded etcd, and agents n1 to nN, as child processes on
 free loopback ports, with a CA of their own. A child that dies is restarted. Once
-every node is up, a line starting with "ready" is printed.
+every node is up, a line starting with "ready" is printed, and then a link that
+signs in to the dashboard as an admin, for 7 days.
 
 DIR/env holds shell exports for the other commands, which need none if there was no
---dir. DIR/nK/agent.sock is a node's socket. DIR/nK and DIR/controller each hold a
-pid and a log. The state in DIR lasts from one run to the next.`,
+--dir, and WEFT_API_URL and WEFT_API_TOKEN for curl. DIR/nK/agent.sock is a node's
+socket. DIR/nK and DIR/controller each hold a pid and a log. The state in DIR lasts
+from one run to the next.`,
 		Example: `  weft dev
   weft dev --nodes 5 --dir /tmp/fabric &
   . /tmp/fabric/env`,
@@ -35,8 +37,9 @@ pid and a log. The state in DIR lasts from one run to the next.`,
 			defer stop()
 			// Whoever read the ready line may have closed the pipe since.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			return dev.Run(ctx, options, func(dir dev.Dir, controller string) {
-				fmt.Printf("ready: %d nodes, controller at %s; to use it: . %s\n", options.Nodes, controller, dev.ShellWord(dir.Env()))
+			return dev.Run(ctx, options, func(r dev.Running) {
+				fmt.Printf("ready: %d nodes, controller at %s; to use it: . %s\ndashboard: %s\n",
+					options.Nodes, r.Controller, dev.ShellWord(r.Dir.Env()), r.SignIn.GetLink())
 			})
 		},
 	}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -33,6 +34,8 @@ type Daemon struct {
 	// Address is where it listens. The first Start picks a free loopback port
 	// and later ones keep it.
 	Address string
+	// URL is a controller's dashboard, after ServeDashboard and Start. Later runs keep it.
+	URL string
 	// Env is added to its environment.
 	Env []string
 
@@ -76,6 +79,12 @@ func (d Dir) issue(into string, role pki.Role, name string) error {
 	return authority.Issue(into, role, name)
 }
 
+// ServeDashboard makes a controller serve plain HTTP on a free loopback port.
+func (d *Daemon) ServeDashboard() {
+	d.URL = "http://" + anyPort
+	d.AddFlags("--http-plaintext")
+}
+
 // Start runs the daemon, and returns once it serves and its pid file is written.
 func (d *Daemon) Start(ctx context.Context) (*child.Process, error) {
 	log, err := os.OpenFile(d.dir.Log(d.Name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -84,6 +93,9 @@ func (d *Daemon) Start(ctx context.Context) (*child.Process, error) {
 	}
 	defer log.Close()
 	cmd := exec.Command(d.binary, slices.Concat(d.args, []string{"--listen=" + d.Address})...)
+	if _, address, ok := strings.Cut(d.URL, "://"); ok {
+		cmd.Args = append(cmd.Args, "--http-listen="+address)
+	}
 	cmd.Env, cmd.Stderr = append(child.Environ(), d.Env...), log
 
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
@@ -93,7 +105,7 @@ func (d *Daemon) Start(ctx context.Context) (*child.Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; %s ends with %q", d.Name, err, log.Name(), lastLine(log.Name()))
 	}
-	d.Address = address
+	d.Address, d.URL, _ = strings.Cut(address, " ")
 	if err := renameio.WriteFile(d.dir.pidFile(d.Name), []byte(strconv.Itoa(process.Pid())+"\n"), 0o644); err != nil {
 		process.Kill()
 		return nil, err

@@ -32,6 +32,8 @@ type Options struct {
 	Controllers int
 	// ControllerFlags are more flags of every "weft controller".
 	ControllerFlags []string
+	// Dashboard makes each controller serve HTTP: see Daemon.URL and Fabric.SignIn.
+	Dashboard bool
 	// Etcd is the number of members of an external etcd. With none, a lone
 	// controller embeds one, and several share an external one of one member.
 	Etcd int
@@ -157,6 +159,9 @@ func (f *Fabric) addController(k int) (err error) {
 	}
 	if len(f.Etcd) > 0 {
 		controller.AddFlags("--etcd=" + strings.Join(f.EtcdEndpoints(), ","))
+	}
+	if f.options.Dashboard {
+		controller.ServeDashboard()
 	}
 	controller.AddFlags(f.options.ControllerFlags...)
 	f.Controllers = append(f.Controllers, f.place(controller))
