@@ -54,7 +54,8 @@ export function revokeAction({ node, namespace, name, id, importers }) {
     id: "revoke-segment", verb: "Revoke", target: `segment ${full}`,
     consequence: `Its importers lose access, and nobody can import it again. It has ${plural(importers, "import")} now. This cannot be undone.`,
     // The id spares a newer segment that has taken the name meanwhile.
-    run: () => post(path`/v1/segments/${node}/${namespace}/${name}:revoke`, { id }).then(() => `Asked ${node} to revoke ${namespace}/${name}.`),
+    run: () => post(path`/v1/segments/${node}/${namespace}/${name}:revoke`, { id }).then((/** @type {{revocation: string}} */ { revocation }) =>
+      revocation === "REVOCATION_DONE" ? `Revoked ${full}.` : `Revoking ${full}. A process on ${node} may keep it mapped until its owner has moved it.`),
   });
 }
 

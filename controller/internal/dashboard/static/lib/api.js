@@ -2,6 +2,10 @@
 // Calls the controller's REST API.
 
 /** @typedef {Record<string, string | number | boolean | string[] | null | undefined>} Query */
+/**
+ * @template T
+ * @typedef {{items: T[], nextPageToken: string, totalSize: number}} Page
+ */
 
 const READ_TIMEOUT_MS = 15_000;
 const MAX_PAGES = 200;
@@ -63,20 +67,22 @@ export async function post(route, body = {}) {
  * @param {Query} query
  * @param {number} limit
  * @param {AbortSignal} [signal]
- * @returns {Promise<{items: T[], nextPageToken: string}>}
+ * @returns {Promise<Page<T>>}
  */
 export async function list(route, field, query, limit, signal) {
   /** @type {T[]} */
   const items = [];
   let pageToken = String(query.pageToken ?? "");
+  let totalSize = 0;
   for (let pages = 0; pages < MAX_PAGES && items.length < limit; pages++) {
-    /** @type {Record<string, T[]> & {nextPageToken: string}} */
+    /** @type {Record<string, T[]> & {nextPageToken: string, totalSize?: number}} */
     const page = await get(route, { ...query, pageToken, pageSize: Math.min(1000, limit - items.length) }, signal);
     items.push(...page[field]);
     pageToken = page.nextPageToken;
+    totalSize = page.totalSize ?? items.length;
     if (!pageToken) break;
   }
-  return { items, nextPageToken: pageToken };
+  return { items, nextPageToken: pageToken, totalSize };
 }
 
 /**

@@ -19,6 +19,7 @@ function summarize(event) {
   switch (event.type.replace("EVENT_TYPE_", "")) {
     case "PUBLISH": return ["info", `Published ${what}`];
     case "UNPUBLISH": return ["idle", `Withdrew ${what}`];
+    case "REVOKE": return ["warn", `Revoked ${what}`];
     case "CONNECT": return ["info", `${who} connected to ${what}`];
     case "DISCONNECT": return ["idle", `${who} left ${what}`];
     case "SESSION_UP": return ["ok", `${pair} came up`];

@@ -42,3 +42,20 @@ export function choiceFilter(name, label, choices, changed) {
   };
   return select;
 }
+
+/**
+ * Whether text holds every word that was typed, in either case.
+ * @param {string} typed
+ * @param {string} text
+ */
+export function matches(typed, text) {
+  const lower = text.toLowerCase();
+  return typed.toLowerCase().split(/\s+/).every((word) => lower.includes(word));
+}
+
+/**
+ * The value of an enum that a choiceFilter has chosen, or "" for any.
+ * @param {string} name The parameter in the address.
+ * @param {string} prefix Such as "SESSION_STATE".
+ */
+export const chosenEnum = (name, prefix) => param(name) && `${prefix}_${param(name).toUpperCase()}`;

@@ -8,7 +8,7 @@ import { sleep, whileVisible } from "./schedule.js";
 import { watchEvents } from "./watch.js";
 
 const RECENT_EVENTS = 30;
-const MAX_NODES = 20_000;
+export const MAX_NODES = 20_000;
 const MIN_REST_MS = 500;
 const RETRY_MS = 2000;
 
@@ -100,7 +100,7 @@ export function followNodes(signal, show, failed) {
  * @param {AbortSignal} signal
  */
 export function connect(signal) {
-  const events = [...SESSION_EVENTS, "PUBLISH", "UNPUBLISH", "TRAP", "watch-broken"];
+  const events = [...SESSION_EVENTS, "PUBLISH", "UNPUBLISH", "REVOKE", "TRAP", "watch-broken"];
   follow(signal, { events, everyMs: 3000, failed: lose }, async (shown) => {
     store.status = await get("/v1/status", {}, shown);
     const recovered = store.connection === "disconnected" || store.connection === "signed-out";

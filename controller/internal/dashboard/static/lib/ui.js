@@ -75,6 +75,14 @@ export function since(time) {
   return h("time", { datetime: time, title: new Date(time).toLocaleString(), class: "ago" }, ago(now() - Date.parse(time)));
 }
 
+/**
+ * A button that shows or hides the detail of a table's row.
+ * @param {string} text
+ * @param {boolean} open
+ * @param {() => void} onclick
+ */
+export const disclosure = (text, open, onclick) => h("button", { class: "disclose", "aria-expanded": String(open), onclick }, icon("chevron"), text);
+
 /** @param {[string, Child][]} rows */
 export function facts(rows) {
   return h("dl", { class: "facts" }, rows.map(([term, value]) => [h("dt", {}, term), h("dd", {}, value)]));

@@ -34,12 +34,12 @@ export function watchEvents(signal, filter, backlog, on) {
           cursor = page.cursor;
           on.listed(page.events, page.nextPageToken);
         }
-        /** @type {AsyncGenerator<{events: FabricEvent[]}>} */
+        /** @type {AsyncGenerator<{events: FabricEvent[], cursor: string}>} */
         const batches = stream("/v1/events:watch", { ...filter, cursor }, shown);
-        for await (const { events } of batches) {
+        for await (const batch of batches) {
           retryMs = FIRST_RETRY_MS;
-          cursor = events.at(-1)?.cursor ?? cursor;
-          if (events.length) on.added(events.toReversed());
+          cursor = batch.cursor;
+          if (batch.events.length) on.added(batch.events.toReversed());
         }
       } catch (error) {
         if (shown.aborted) return;
