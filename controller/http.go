@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/weftfabric/weft/controller/internal/web"
+	"github.com/weftfabric/weft/internal/pki"
 )
 
 const gatewayBufferBytes = 256 << 10
@@ -28,6 +29,9 @@ type HTTP struct {
 	Listen string
 	// Plaintext does without TLS. Listen must then be on loopback.
 	Plaintext bool
+	// CertFile and KeyFile are PEM files to show in place of the controller's
+	// certificate. They are read at each handshake, so they can be replaced.
+	CertFile, KeyFile string
 	// URL is what sign-in links begin with. It defaults to Listen's.
 	URL string
 	// Listening, if set, is called with Listen's URL, before Config.Ready.
@@ -35,14 +39,18 @@ type HTTP struct {
 }
 
 func (h HTTP) check() error {
-	if h.Listen == "" {
-		if h.Plaintext || h.URL != "" {
-			return errors.New("--http-plaintext and --http-url describe a listener that there is not: give --http-listen too")
-		}
-		return nil
-	}
-	if host, _, _ := net.SplitHostPort(h.Listen); h.Plaintext && !web.IsLoopback(host) {
+	ownCertificate := h.CertFile != "" || h.KeyFile != ""
+	switch host, _, _ := net.SplitHostPort(h.Listen); {
+	case h.Listen == "" && (h.Plaintext || h.URL != "" || ownCertificate):
+		return errors.New("the --http flags have no listener to apply to: give --http-listen too")
+	case h.Plaintext && !web.IsLoopback(host):
 		return fmt.Errorf("plain HTTP on %s would show tokens to the network: listen on 127.0.0.1, or drop --http-plaintext", h.Listen)
+	case h.Plaintext && ownCertificate:
+		return errors.New("plain HTTP shows no certificate: drop --http-plaintext, or --http-cert and --http-key")
+	case ownCertificate:
+		if _, err := h.certificate(nil); err != nil {
+			return err
+		}
 	}
 	if h.URL == "" {
 		return nil
@@ -52,6 +60,26 @@ func (h HTTP) check() error {
 		return fmt.Errorf("--http-url is %q: give https://HOST[:PORT], with no path", h.URL)
 	}
 	return nil
+}
+
+func (h HTTP) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(h.CertFile, h.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("load the dashboard's certificate (--http-cert and --http-key must be a pair of PEM files): %w", err)
+	}
+	return &pair, nil
+}
+
+// tls returns nil for plain HTTP.
+func (h HTTP) tls(own *pki.Credentials) *tls.Config {
+	switch {
+	case h.Plaintext:
+		return nil
+	case h.CertFile != "":
+		return own.WebTLS(h.certificate)
+	default:
+		return own.WebTLS(nil)
+	}
 }
 
 func (h HTTP) urlOf(address *net.TCPAddr) string {
@@ -93,12 +121,9 @@ func (r *replica) serveHTTP(ctx context.Context, group *errgroup.Group, server *
 			return err
 		}
 		defer api.Close()
-		var secure *tls.Config
-		if !r.config.HTTP.Plaintext {
-			secure = r.config.Credentials.WebTLS()
-		}
 		return web.Serve(ctx, r.httpListener, web.Config{
-			Fabric: r.config.Credentials.Identity().Fabric, TLS: secure, API: api, CheckToken: r.checkToken, Log: r.config.Log,
+			Fabric: r.config.Credentials.Identity().Fabric, TLS: r.config.HTTP.tls(r.config.Credentials),
+			API: api, CheckToken: r.checkToken, Log: r.config.Log,
 		})
 	})
 	url := r.config.HTTP.urlOf(r.httpListener.Addr().(*net.TCPAddr))

@@ -30,6 +30,7 @@ func selfIssue(dir, fabric string, role pki.Role) (*pki.Credentials, error) {
 
 func certCommand() *cobra.Command {
 	var caDir, fabric string
+	var hosts []string
 	create := &cobra.Command{
 		Use:     "ca",
 		Short:   "Create a fabric's certificate authority",
@@ -46,7 +47,7 @@ func certCommand() *cobra.Command {
 		Short: "Issue credentials",
 		Long: `Write ca.crt, tls.crt and tls.key into DIR, replacing any that are there. ROLE is
 node, controller, admin or viewer. A node's NAME is its name in the fabric.`,
-		Example: `  weft cert issue controller c1 certs/c1 --ca certs/ca --fabric prod
+		Example: `  weft cert issue controller c1 certs/c1 --ca certs/ca --fabric prod --host ctl.example.com
   weft cert issue node n1 certs/n1 --ca certs/ca --fabric prod
   weft cert issue admin alice certs/alice --ca certs/ca --fabric prod`,
 		Args: arguments(3, 3),
@@ -54,6 +55,9 @@ node, controller, admin or viewer. A node's NAME is its name in the fabric.`,
 			role := pki.Role(args[0])
 			if !slices.Contains([]pki.Role{pki.RoleNode, pki.RoleController, pki.RoleAdmin, pki.RoleViewer}, role) {
 				return fmt.Errorf("unknown role %q: use node, controller, admin or viewer", role)
+			}
+			if len(hosts) > 0 && role != pki.RoleController {
+				return fmt.Errorf("with --host, this %s could pass for the dashboard: give it only to a controller", role)
 			}
 			// A mistyped path must not make a second authority.
 			authority, err := pki.LoadAuthority(caDir, fabric)
@@ -63,9 +67,10 @@ node, controller, admin or viewer. A node's NAME is its name in the fabric.`,
 			if err != nil {
 				return err
 			}
-			return authority.Issue(args[2], role, args[1])
+			return authority.Issue(args[2], role, args[1], hosts...)
 		},
 	}
+	issue.Flags().StringSliceVar(&hosts, "host", nil, "name a controller's `HOST` or address too, which browsers, curl and grpcurl check; repeat it for more")
 	cmd := group("cert", "Make the credentials of daemons and operators", create, issue)
 	cmd.PersistentFlags().StringVar(&caDir, "ca", "ca", "the authority's `DIR`")
 	cmd.PersistentFlags().StringVar(&fabric, "fabric", defaultFabric, "the fabric's `NAME`")

@@ -32,6 +32,8 @@ serves, with the dashboard's URL after it if it has one, and logs to standard er
 	flags.StringVar(&config.Advertise, "advertise", "", "tell other replicas to reach this one at `HOST[:PORT]` (default: --listen, or the host's name)")
 	flags.StringVar(&config.HTTP.Listen, "http-listen", "", "serve the dashboard and REST over TLS on `HOST:PORT`")
 	flags.BoolVar(&config.HTTP.Plaintext, "http-plaintext", false, "serve them over plain HTTP, which needs a loopback address")
+	flags.StringVar(&config.HTTP.CertFile, "http-cert", "", "show HTTPS clients the certificate in `FILE` (default: the controller's)")
+	flags.StringVar(&config.HTTP.KeyFile, "http-key", "", "read the key of --http-cert from `FILE`")
 	flags.StringVar(&config.HTTP.URL, "http-url", "", "begin sign-in links with `URL` (default: that of --http-listen)")
 	credentials := flags.String("credentials", "/etc/weft/controller", credentialsUsage+"; not given with --ca, it issues its own")
 	fabric := flags.String("fabric", defaultFabric, "name the fabric `NAME` in a certificate that it issues itself")

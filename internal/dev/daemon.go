@@ -76,6 +76,9 @@ func (d Dir) issue(into string, role pki.Role, name string) error {
 	if err != nil {
 		return err
 	}
+	if role == pki.RoleController {
+		return authority.Issue(into, role, name, "localhost", "127.0.0.1") // for grpcurl
+	}
 	return authority.Issue(into, role, name)
 }
 

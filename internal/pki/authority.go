@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -108,25 +109,36 @@ func (a *Authority) TrustedBy(c *Credentials) error {
 	return nil
 }
 
-// Issue writes new credentials into dir, replacing any that are there.
-func (a *Authority) Issue(dir string, role Role, name string) error {
+// Issue writes new credentials into dir, replacing any that are there. hosts are
+// DNS names and IP addresses, for clients such as curl that check one.
+func (a *Authority) Issue(dir string, role Role, name string, hosts ...string) error {
 	id := Identity{Fabric: a.fabric, Role: role, Name: name}
 	if err := id.check(); err != nil {
 		return err
 	}
-	if err := a.issue(dir, id); err != nil {
+	if err := a.issue(dir, id, hosts); err != nil {
 		return fmt.Errorf("issue credentials for %s into %q: %w", id, dir, err)
 	}
 	return nil
 }
 
-func (a *Authority) issue(dir string, id Identity) error {
+func (a *Authority) issue(dir string, id Identity, hosts []string) error {
+	template := leafTemplate(id, time.Now(), leafLifetime)
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else if err := names.Check("host", host); err != nil {
+			return err
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
 	// The key is stored first, so a certificate on disk never lacks one.
 	key, err := newKey(filepath.Join(dir, keyFile))
 	if err != nil {
 		return err
 	}
-	chain, err := a.sign(leafTemplate(id, time.Now(), leafLifetime), &key.PublicKey)
+	chain, err := a.sign(template, &key.PublicKey)
 	if err != nil {
 		return err
 	}

@@ -27,8 +27,8 @@ import (
 
 var (
 	everyRole    = []pki.Role{pki.RoleNode, pki.RoleController, pki.RoleAdmin, pki.RoleViewer}
-	agentsMethod = regexp.MustCompile(`^/weft\.v1\.(ControlService/|ProbeService/|IdentityService/Renew$)`)
-	readMethod   = regexp.MustCompile(`/(Get|List|Watch)[A-Z]\w*$`)
+	agentsMethod = regexp.MustCompile(`^/weft\.v1\.(ControlService/|ProbeService/|InquiryService/Answer$|IdentityService/Renew$)`)
+	readMethod   = regexp.MustCompile(`/(Get|Inspect|List|Watch)[A-Z]\w*$`)
 )
 
 // rightRoles is the rule, stated apart from the controller's table. A new method
@@ -39,9 +39,11 @@ func rightRoles(method string) []pki.Role {
 		return nil
 	case strings.HasPrefix(method, "/grpc."), method == weftv1.IdentityService_Join_FullMethodName:
 		return everyRole
+	case method == weftv1.InquiryService_Forward_FullMethodName:
+		return []pki.Role{pki.RoleController}
 	case agentsMethod.MatchString(method):
 		return []pki.Role{pki.RoleNode}
-	case readMethod.MatchString(method):
+	case readMethod.MatchString(method), strings.HasPrefix(method, "/weft.v1.SignInService/"):
 		return []pki.Role{pki.RoleAdmin, pki.RoleViewer}
 	default:
 		return []pki.Role{pki.RoleAdmin}

@@ -9,6 +9,8 @@ import (
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/weftfabric/weft/internal/apierror"
 )
 
 var securityHeaders = map[string]string{
@@ -43,9 +45,9 @@ func IsLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
-// refuse answers as the gateway does when a call fails.
+// refuse writes every error as a google.rpc.Status, whichever layer found it.
 func refuse(w http.ResponseWriter, why *status.Status) {
-	body, _ := jsonFormat.Marshal(why.Proto()) // A status is always fit for JSON.
+	body, _ := jsonFormat.Marshal(status.Convert(apierror.Complete(why.Err())).Proto()) // A status is always fit for JSON.
 	w.Header().Set("Content-Type", "application/json")
 	if why.Code() == codes.Unauthenticated {
 		w.Header().Set("WWW-Authenticate", "Bearer")
