@@ -2,11 +2,13 @@ package controller
 
 import (
 	"context"
+	"fmt"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/controller/internal/store"
+	"github.com/weftfabric/weft/internal/apierror"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -19,7 +21,7 @@ type inspectService struct {
 func (s inspectService) InspectNode(ctx context.Context, request *weftv1.InspectNodeRequest) (*weftv1.InspectNodeResponse, error) {
 	answer, err := s.askOne(ctx, request.GetNode(), &weftv1.Question{Kind: weftv1.QuestionKind_QUESTION_KIND_NODE})
 	if err == nil && answer.GetNode() == nil {
-		err = status.Errorf(codes.FailedPrecondition, "the agent of %s does not know the question: upgrade it", request.GetNode())
+		err = apierror.New(codes.FailedPrecondition, "AGENT_TOO_OLD", "the agent of "+request.GetNode()+" does not know the question: upgrade it")
 	}
 	return answer.GetNode(), err
 }
@@ -28,8 +30,9 @@ func (s inspectService) InspectSegment(ctx context.Context, request *weftv1.Insp
 	question := &weftv1.Question{Kind: weftv1.QuestionKind_QUESTION_KIND_SEGMENT, Namespace: request.GetNamespace(), Name: request.GetName()}
 	answer, err := s.askOne(ctx, request.GetNode(), question)
 	if err == nil && answer.GetSegment() == nil {
-		err = status.Errorf(codes.NotFound, "node %s publishes no segment %q in namespace %q: see `weft segment list` for those that it does",
-			request.GetNode(), request.GetName(), request.GetNamespace())
+		err = apierror.NotFound(apierror.Segment, request.GetNode()+"/"+request.GetNamespace()+"/"+request.GetName(),
+			fmt.Sprintf("node %s publishes no segment %q in namespace %q: see `weft segment list` for those that it does",
+				request.GetNode(), request.GetName(), request.GetNamespace()))
 	}
 	return answer.GetSegment(), err
 }
@@ -47,24 +50,28 @@ func (s inspectService) askOne(ctx context.Context, name string, question *weftv
 	case ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
 	case err != nil:
-		return nil, status.Errorf(codes.Unavailable,
+		return nil, cannotAsk("REPLICA_UNREACHABLE",
 			"the agent of %s may be served by a replica that cannot be asked (%v): check that it runs, and that its --advertise leads to it", name, err)
 	default:
-		return nil, status.Errorf(codes.Unavailable, "the agent of %s does not answer: try again, or run `weft doctor` on its host", name)
+		return nil, cannotAsk("AGENT_UNREACHABLE", "the agent of %s does not answer: try again, or run `weft doctor` on its host", name)
 	}
+}
+
+func cannotAsk(reason, format string, args ...any) error {
+	return apierror.New(codes.Unavailable, reason, fmt.Sprintf(format, args...))
 }
 
 // whyNotAsk returns nil for a node whose agent should answer.
 func whyNotAsk(v *store.View, name string) error {
 	switch node, known := v.Node(name); {
 	case !known:
-		return status.Errorf(codes.NotFound, "node %s is %s", name, unknownNodeText)
+		return apierror.NotFound(apierror.Node, name, "node "+name+" is "+unknownNodeText)
 	case policyOf(v).enabled.Member(name).GetDisabled():
-		return status.Errorf(codes.Unavailable, "node %s is disabled, so its agent cannot be asked: enable it with `weft node enable`", name)
+		return cannotAsk("NODE_DISABLED", "node %s is disabled, so its agent cannot be asked: enable it with `weft node enable`", name)
 	case node.Down:
-		return status.Errorf(codes.Unavailable, "node %s is down: start its agent, or run `weft doctor` on its host", name)
+		return cannotAsk("NODE_DOWN", "node %s is down: start its agent, or run `weft doctor` on its host", name)
 	case !v.Connected(node):
-		return status.Errorf(codes.Unavailable, "the agent of %s is attached to no controller: check that it runs, with `weft doctor` on its host", name)
+		return cannotAsk("AGENT_UNREACHABLE", "the agent of %s is attached to no controller: check that it runs, with `weft doctor` on its host", name)
 	default:
 		return nil
 	}
