@@ -8,10 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/controller/internal/store"
+	"github.com/weftfabric/weft/internal/apierror"
 	"github.com/weftfabric/weft/internal/fabricconfig"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -21,7 +23,8 @@ const maxDifferences = 2000
 
 var (
 	errChangeUnderWay = errors.New("another change is under way")
-	errOutcomeUnknown = status.Error(codes.Unavailable, "the controller lost track of the change, which may yet be enabled: see `weft config get`")
+	errOutcomeUnknown = apierror.New(codes.Unavailable, "OUTCOME_UNKNOWN", "the controller lost track of the change, which may yet be enabled: see `weft config get`")
+	errNoPrevious     = apierror.NotFound(apierror.Revision, previousKey, fabricconfig.ErrNoPrevious.Error())
 )
 
 // configService serves operators.
@@ -41,7 +44,7 @@ func (s configService) GetConfig(ctx context.Context, request *weftv1.GetConfigR
 		}
 	})
 	if revision == nil {
-		return nil, changeStatus(fabricconfig.ErrNoPrevious)
+		return nil, errNoPrevious
 	}
 	return &weftv1.GetConfigResponse{Config: revision.Config()}, nil
 }
@@ -57,7 +60,7 @@ func (r *replica) catchUp(ctx context.Context) error {
 func (s configService) ChangeConfig(ctx context.Context, request *weftv1.ChangeConfigRequest) (*weftv1.ChangeConfigResponse, error) {
 	action, target := nameChange(request)
 	response, err := s.changeConfig(ctx, request, action+" "+target)
-	err = changeStatus(err)
+	err = configStatus(err, request)
 	if !request.GetDryRun() && (err != nil || len(response.GetDifferences()) > 0) {
 		s.audit(ctx, action, target, err)
 	}
@@ -138,7 +141,7 @@ func stage(tx *store.Txn, request *weftv1.ChangeConfigRequest, c change) (fabric
 			enrolments.Read(tx, name) // If a join comes first, the removal gets a later time.
 		}
 		p.change.Before = nil
-		c.Before = &p.change
+		c.Before, c.Began = &p.change, fabric.Now
 		tx.PutLastNodeID(plan.LastID)
 		revisions.Put(tx, nextKey, plan.Next)
 		changes.Put(tx, latestKey, c)
@@ -157,11 +160,8 @@ func (r *replica) outcome(ctx context.Context, term *store.Term, c change, confi
 	case err != nil || ended.ID != c.ID:
 		return tally{}, errOutcomeUnknown
 	case ended.Phase == phaseRolledBack:
-		reasons := strings.Join(ended.Tally.Reasons, "; ")
-		if more := ended.Tally.Refused - len(ended.Tally.Reasons); more > 0 {
-			reasons += fmt.Sprintf("; and %d more", more)
-		}
-		return tally{}, status.Errorf(codes.FailedPrecondition, "revision %d was refused and rolled back, so nothing has changed: %s", config.GetRevision(), reasons)
+		return tally{}, apierror.New(codes.FailedPrecondition, "ROLLED_BACK",
+			fmt.Sprintf("revision %d was refused and rolled back, so nothing has changed: %s", config.GetRevision(), ended.Tally.refusals()))
 	}
 	return ended.Tally, nil
 }
@@ -183,23 +183,45 @@ func (r *replica) awaitPolicy(ctx context.Context, term *store.Term, reached fun
 	}
 }
 
+// changeStatus is for a transaction that fails with a status, or for etcd's sake.
 func changeStatus(err error) error {
 	if _, ok := status.FromError(err); ok {
 		return err
 	}
-	if problems, ok := errors.AsType[fabricconfig.Problems](err); ok {
-		refusal, err := status.New(codes.InvalidArgument, problems.Error()).WithDetails(&weftv1.ConfigProblems{Problems: problems})
-		if err != nil {
-			return err
-		}
-		return refusal.Err()
-	}
-	code := codes.Unavailable
+	return status.Error(codes.Unavailable, err.Error())
+}
+
+// configStatus is changeStatus for the errors of a plan too.
+func configStatus(err error, request *weftv1.ChangeConfigRequest) error {
+	problems, invalid := errors.AsType[fabricconfig.Problems](err)
 	switch {
+	case invalid:
+		return apierror.New(codes.InvalidArgument, "INVALID_CONFIGURATION", problems.Error(),
+			&weftv1.ConfigProblems{Problems: problems}, violationsOf(problems, request))
 	case errors.Is(err, fabricconfig.ErrStale):
-		code = codes.Aborted
-	case errors.Is(err, fabricconfig.ErrNoSuchNode), errors.Is(err, fabricconfig.ErrNoPrevious):
-		code = codes.NotFound
+		return apierror.New(codes.Aborted, "STALE_REVISION", err.Error())
+	case errors.Is(err, fabricconfig.ErrNoSuchNode):
+		_, node := nameChange(request)
+		return apierror.NotFound(apierror.Node, node, err.Error())
+	case errors.Is(err, fabricconfig.ErrNoPrevious):
+		return errNoPrevious
+	default:
+		return changeStatus(err)
 	}
-	return status.Error(code, err.Error())
+}
+
+// violationsOf names the fields of a request that problems are in. Their paths lead
+// through the configuration, which only an apply holds.
+func violationsOf(problems fabricconfig.Problems, request *weftv1.ChangeConfigRequest) *errdetails.BadRequest {
+	message := request.ProtoReflect()
+	change := string(message.WhichOneof(message.Descriptor().Oneofs().ByName("change")).Name())
+	bad := &errdetails.BadRequest{}
+	for _, problem := range problems {
+		field := change
+		if request.GetApply() != nil {
+			field = strings.Join(append([]string{change}, problem.GetPath()...), ".")
+		}
+		bad.FieldViolations = append(bad.FieldViolations, &errdetails.BadRequest_FieldViolation{Field: field, Description: problem.GetMessage()})
+	}
+	return bad
 }

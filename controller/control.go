@@ -40,6 +40,8 @@ type attachment struct {
 	// told is the revision that the agent was last given. After the welcome, only
 	// the sender uses it.
 	told *fabricconfig.Revision
+	// sentRevocations holds the orders that the sender has passed on, by key.
+	sentRevocations map[string]bool
 	// listed is what the chunks of an unfinished full state have named.
 	listed listing
 }
@@ -74,11 +76,11 @@ func (s controlService) Attach(stream weftv1.ControlService_AttachServer) error 
 	if err != nil {
 		return streamError(term, err)
 	}
-	defer a.detach(term)
+	defer func() { a.detach(term, err) }()
 	admitted <- welcome
 	for {
-		request, err := s.next(ctx, inbox)
-		if err == nil {
+		var request *weftv1.AttachRequest
+		if request, err = s.next(ctx, inbox); err == nil {
 			err = a.handle(term, request)
 		}
 		if err != nil {

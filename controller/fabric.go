@@ -94,7 +94,7 @@ func (s fabricService) ListSegments(_ context.Context, request *weftv1.ListSegme
 		}
 		response.Entries, response.NextPageToken = listPage(request.GetPageSize(), func(yield func(string, *weftv1.Entry) bool) {
 			for node, name := range rows.after(request.GetPageToken()) {
-				if !yield(node+"/"+name, v.Entry(node, name)) {
+				if !yield(node+"/"+name, withRevocation(v, v.Entry(node, name))) {
 					return
 				}
 			}

@@ -3,6 +3,8 @@ package controller
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -78,7 +80,7 @@ func (a *attachment) register(ctx context.Context, term *store.Term, hello *weft
 			tx.Record(nodeEvent(weftv1.EventType_EVENT_TYPE_NODE_UP, node, ""))
 		}
 		node.Labels, node.Addresses, node.Floor = hello.GetLabels(), hello.GetAddresses(), max(node.Floor, min(hello.GetFloor(), epochCeiling(time.Now())))
-		node.Stream, node.Replica = a.id, term.Replica
+		node.Stream, node.Replica, node.Reason = a.id, term.Replica, ""
 		tx.PutNode(node)
 		welcome.Node, welcome.Config, a.told = nodeMessage(tx.View(), node), p.inEffect(tx.View(), a.node), p.enabled
 		return nil
@@ -88,21 +90,44 @@ func (a *attachment) register(ctx context.Context, term *store.Term, hello *weft
 
 // detach notes that the agent left a controller that was in good order. If that
 // cannot be stored, the node gets the longer grace of an outage.
-func (a *attachment) detach(term *store.Term) {
+func (a *attachment) detach(term *store.Term, cause error) {
 	if term.Err() != nil {
 		return
 	}
 	err := a.update(term, func(tx *store.Txn, self store.Node) {
 		self.Replica = 0
+		if !self.Down {
+			self.Reason = howStreamEnded(cause)
+		}
 		tx.PutNode(self)
 	})
 	a.config.Log.Debug("agent detached", "node", a.node, "error", err)
 }
 
+// howStreamEnded tells an agent that has exited from one that is cut off.
+func howStreamEnded(cause error) string {
+	switch code := status.Code(cause); {
+	case code == codes.DeadlineExceeded:
+		return "it fell silent, as when the host hangs or the network fails"
+	case code == codes.Canceled, errors.Is(cause, io.EOF), errors.Is(cause, context.Canceled):
+		return "its connection closed, as when the agent exits or is killed"
+	default:
+		return clipAudit(status.Convert(cause).Message())
+	}
+}
+
+// whyAbsent is empty for a node that is up and has a stream.
+func whyAbsent(v *store.View, node store.Node) string {
+	if node.Down || v.Connected(node) {
+		return node.Reason
+	}
+	return cmp.Or(node.Reason, "the controller that served it stopped, and it has not come back")
+}
+
 // markDown takes a node's entries out of the directory. The caller stores the
 // node. Its sessions are left to the agents: they may still carry traffic.
 func markDown(tx *store.Txn, node *store.Node, reason string) {
-	node.Down, node.Since, node.Replica = true, time.Now(), 0
+	node.Down, node.Since, node.Replica, node.Reason = true, time.Now(), 0, reason
 	tx.RemoveEntries(node.Name)
 	tx.Record(nodeEvent(weftv1.EventType_EVENT_TYPE_NODE_DOWN, *node, reason))
 }
@@ -133,5 +158,6 @@ func nodeMessage(v *store.View, node store.Node) *weftv1.Node {
 		State:       nodeState(enabled, node),
 		Since:       timestamppb.New(node.Since),
 		Connected:   v.Connected(node),
+		Reason:      whyAbsent(v, node),
 	}
 }

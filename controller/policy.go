@@ -41,7 +41,8 @@ type change struct {
 	// Origin is the replica that began it.
 	Origin string `json:"origin"`
 	// Cause says who asked for what.
-	Cause string `json:"cause"`
+	Cause string    `json:"cause"`
+	Began time.Time `json:"began,omitzero"`
 	// Tally is the sum of the replicas' tallies of the phase before.
 	Tally tally `json:"tally"`
 	// Before is how the change before ended, for a caller that has yet to look.

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -125,7 +126,7 @@ func (r *replica) expire(term *store.Term, due map[string]absence) error {
 		updates.Go(func() error {
 			return r.store.Update(term, func(tx *store.Txn) error {
 				if node, known := tx.Node(name); known && !node.Down && node.Stream == due[name].stream {
-					markDown(tx, &node, "neither a controller nor a peer hears from its agent")
+					markDown(tx, &node, "neither a controller nor a peer hears from its agent; "+cmp.Or(node.Reason, "it did not return after an outage of its controller"))
 					tx.PutNode(node)
 				}
 				return nil

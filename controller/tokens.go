@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/weftfabric/weft/controller/internal/store"
+	"github.com/weftfabric/weft/internal/apierror"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -104,7 +105,7 @@ func (s identityService) RevokeToken(ctx context.Context, request *weftv1.Revoke
 	defer s.auditFailure(ctx, "token.revoke", id, &err)
 	return &weftv1.RevokeTokenResponse{}, s.commit(ctx, func(tx *store.Txn) error {
 		if _, ok := tokens.Read(tx, id); !ok {
-			return status.Errorf(codes.NotFound, "there is no token %s: see `weft token list`", id)
+			return apierror.NotFound(apierror.Token, id, "there is no token "+id+": see `weft token list`")
 		}
 		tokens.Remove(tx, id)
 		tx.Record(auditEvent(ctx, "token.revoke", id, nil))

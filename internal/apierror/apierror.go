@@ -3,16 +3,16 @@
 package apierror
 
 import (
-	"slices"
 	"strings"
 	"time"
 
+	"buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
+	"buf.build/go/protovalidate"
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/protoadapt"
-	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 )
 
@@ -30,6 +30,7 @@ const (
 	Node     Resource = "node"
 	Session  Resource = "session"
 	Segment  Resource = "segment"
+	SignIn   Resource = "sign_in"
 	Token    Resource = "token"
 	Revision Resource = "revision"
 )
@@ -58,7 +59,8 @@ func Retry() *errdetails.RetryInfo {
 }
 
 // Complete gives an error that has no ErrorInfo one whose reason is the name of
-// its code, and a RetryInfo too if that is UNAVAILABLE.
+// its code, and a RetryInfo too if that is UNAVAILABLE. It restates the validator's
+// own detail as a BadRequest.
 func Complete(err error) error {
 	if err == nil {
 		return nil
@@ -67,13 +69,27 @@ func Complete(err error) error {
 	if !ok {
 		s = status.FromContextError(err)
 	}
-	if slices.ContainsFunc(s.Proto().GetDetails(), func(detail *anypb.Any) bool { return detail.MessageIs(&errdetails.ErrorInfo{}) }) {
-		return err
+	for _, detail := range s.Details() {
+		switch detail := detail.(type) {
+		case *errdetails.ErrorInfo:
+			return err
+		case *validate.Violations:
+			return New(s.Code(), nameOf(s.Code()), s.Message(), badRequest(detail))
+		}
 	}
 	if s.Code() == codes.Unavailable {
 		s = with(s, Retry())
 	}
 	return with(s, info(nameOf(s.Code()))).Err()
+}
+
+func badRequest(violations *validate.Violations) *errdetails.BadRequest {
+	bad := &errdetails.BadRequest{}
+	for _, v := range violations.GetViolations() {
+		bad.FieldViolations = append(bad.FieldViolations,
+			&errdetails.BadRequest_FieldViolation{Field: protovalidate.FieldPathString(v.GetField()), Description: v.GetMessage()})
+	}
+	return bad
 }
 
 func info(reason string) *errdetails.ErrorInfo {

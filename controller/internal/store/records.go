@@ -37,6 +37,8 @@ type Node struct {
 	Floor uint64    `json:"floor,omitempty"`
 	Down  bool      `json:"down,omitempty"`
 	Since time.Time `json:"since"`
+	// Reason is why it is down, or else how its last stream ended.
+	Reason string `json:"reason,omitempty"`
 	// Stream is the random id of the agent's latest stream, the only one that may
 	// write for the node.
 	Stream uint64 `json:"stream"`

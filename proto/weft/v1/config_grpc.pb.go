@@ -32,8 +32,8 @@ const (
 type ConfigServiceClient interface {
 	// GetConfig returns the enabled configuration, or the one before it.
 	GetConfig(ctx context.Context, in *GetConfigRequest, opts ...grpc.CallOption) (*GetConfigResponse, error)
-	// ChangeConfig returns once a change is enabled. It fails with
-	// INVALID_ARGUMENT and a ConfigProblems detail for a bad configuration, with
+	// ChangeConfig returns once a change is enabled. It fails with INVALID_ARGUMENT
+	// and the details BadRequest and ConfigProblems for a bad configuration, with
 	// ABORTED for a stale revision, and with FAILED_PRECONDITION after a rollback.
 	// A change that has begun goes on without its caller.
 	ChangeConfig(ctx context.Context, in *ChangeConfigRequest, opts ...grpc.CallOption) (*ChangeConfigResponse, error)
@@ -88,8 +88,8 @@ func (c *configServiceClient) EndSession(ctx context.Context, in *EndSessionRequ
 type ConfigServiceServer interface {
 	// GetConfig returns the enabled configuration, or the one before it.
 	GetConfig(context.Context, *GetConfigRequest) (*GetConfigResponse, error)
-	// ChangeConfig returns once a change is enabled. It fails with
-	// INVALID_ARGUMENT and a ConfigProblems detail for a bad configuration, with
+	// ChangeConfig returns once a change is enabled. It fails with INVALID_ARGUMENT
+	// and the details BadRequest and ConfigProblems for a bad configuration, with
 	// ABORTED for a stale revision, and with FAILED_PRECONDITION after a rollback.
 	// A change that has begun goes on without its caller.
 	ChangeConfig(context.Context, *ChangeConfigRequest) (*ChangeConfigResponse, error)

@@ -128,7 +128,7 @@ type GetStatusResponse struct {
 	// The worst of the problems; SEVERITY_OK with none.
 	Health Severity      `protobuf:"varint,6,opt,name=health,proto3,enum=weft.v1.Severity" json:"health,omitempty"`
 	Counts *FabricCounts `protobuf:"bytes,7,opt,name=counts,proto3" json:"counts,omitempty"`
-	// Worst first, and how many did not fit.
+	// Worst first and at most 20 of a kind, and how many did not fit.
 	Problems        []*Problem `protobuf:"bytes,8,rep,name=problems,proto3" json:"problems,omitempty"`
 	ProblemsOmitted uint32     `protobuf:"varint,9,opt,name=problems_omitted,json=problemsOmitted,proto3" json:"problems_omitted,omitempty"`
 	Rollout         *Rollout   `protobuf:"bytes,10,opt,name=rollout,proto3" json:"rollout,omitempty"`
@@ -376,14 +376,15 @@ func (x *FabricCounts) GetPathsDown() uint32 {
 type Problem struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Severity Severity               `protobuf:"varint,1,opt,name=severity,proto3,enum=weft.v1.Severity" json:"severity,omitempty"`
-	// A fixed word for programs, such as "node-down".
+	// A fixed word for programs, such as "node-down". The API guide lists them.
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	// Where it is, if at a node or between two.
 	Node string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
 	Peer string `protobuf:"bytes,4,opt,name=peer,proto3" json:"peer,omitempty"`
 	// For people: what is wrong and why, and what to do.
-	Summary       string                 `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
-	Remedy        string                 `protobuf:"bytes,6,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	Summary string `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
+	Remedy  string `protobuf:"bytes,6,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	// When it began, if that is known.
 	Since         *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -28,7 +28,8 @@ const (
 //
 // StatusService says how the whole fabric is.
 type StatusServiceClient interface {
-	// GetStatus returns counts and what needs attention.
+	// GetStatus returns counts and what needs attention. It is meant to be polled,
+	// and may be up to a second old.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
 }
 
@@ -56,7 +57,8 @@ func (c *statusServiceClient) GetStatus(ctx context.Context, in *GetStatusReques
 //
 // StatusService says how the whole fabric is.
 type StatusServiceServer interface {
-	// GetStatus returns counts and what needs attention.
+	// GetStatus returns counts and what needs attention. It is meant to be polled,
+	// and may be up to a second old.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
 	mustEmbedUnimplementedStatusServiceServer()
 }

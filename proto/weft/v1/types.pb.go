@@ -469,7 +469,9 @@ type Node struct {
 	// When the state or the incarnation last changed.
 	Since *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
 	// Whether its agent has a stream to a controller. A node can be up without.
-	Connected     bool `protobuf:"varint,8,opt,name=connected,proto3" json:"connected,omitempty"`
+	Connected bool `protobuf:"varint,8,opt,name=connected,proto3" json:"connected,omitempty"`
+	// Why it is down or has no stream, for people.
+	Reason        string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -558,6 +560,13 @@ func (x *Node) GetConnected() bool {
 		return x.Connected
 	}
 	return false
+}
+
+func (x *Node) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 // Session is the latest session of a pair of nodes.
@@ -1275,7 +1284,7 @@ var File_weft_v1_types_proto protoreflect.FileDescriptor
 
 const file_weft_v1_types_proto_rawDesc = "" +
 	"\n" +
-	"\x13weft/v1/types.proto\x12\aweft.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13weft/v1/audit.proto\"\xd2\x02\n" +
+	"\x13weft/v1/types.proto\x12\aweft.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13weft/v1/audit.proto\"\xea\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x121\n" +
@@ -1284,7 +1293,8 @@ const file_weft_v1_types_proto_rawDesc = "" +
 	"\vincarnation\x18\x05 \x01(\x04R\vincarnation\x12(\n" +
 	"\x05state\x18\x06 \x01(\x0e2\x12.weft.v1.NodeStateR\x05state\x120\n" +
 	"\x05since\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1c\n" +
-	"\tconnected\x18\b \x01(\bR\tconnected\x1a9\n" +
+	"\tconnected\x18\b \x01(\bR\tconnected\x12\x16\n" +
+	"\x06reason\x18\t \x01(\tR\x06reason\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb4\x02\n" +
