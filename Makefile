@@ -7,7 +7,9 @@ TOOLS    := $(CURDIR)/bin/tools
 
 export CGO_ENABLED := 0
 
-GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
+GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc \
+	$(TOOLS)/protoc-gen-grpc-gateway $(TOOLS)/protoc-gen-openapiv2 $(TOOLS)/protoc-gen-doc
+GENERATED  := proto api-docs controller/internal/web/gateway
 
 .PHONY: build build-rdma image manifests test test-python test-lab test-rdma test-helm test-k8s chaos race lint lint-rdma vet generate check-generated fuzz demo bench bench-scale clean
 
@@ -84,9 +86,11 @@ generate: $(GENERATORS)
 	PATH="$(TOOLS):$$PATH" proto/generate.sh
 
 check-generated: $(GENERATORS)
-	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R proto "$$before" && \
+	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R --parents $(GENERATED) "$$before" && \
 	$(MAKE) --no-print-directory generate && \
-	{ diff -ru "$$before/proto" proto || { echo "the generated code was stale: commit the new files" >&2; exit 1; }; }
+	for dir in $(GENERATED); do \
+		diff -ru "$$before/$$dir" $$dir || { echo "the generated files were stale: commit the new ones" >&2; exit 1; }; \
+	done
 
 # Go fuzzes one target at a time.
 fuzz:

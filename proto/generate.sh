@@ -1,6 +1,6 @@
 #!/bin/sh
-# Formats and lints proto/, and generates its Go code. Needs buf, protoc-gen-go
-# and protoc-gen-go-grpc in bin/tools.
+# Formats and lints proto/, and generates its Go code, the REST gateway and the API's
+# reference. Needs the programs of tools/go.mod in bin/tools.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -9,4 +9,5 @@ CGO_ENABLED=0 go run ./internal/protodeps >bin/protodeps/buf/validate/validate.p
 
 bin/tools/buf format --write proto
 bin/tools/buf lint proto
-bin/tools/buf generate
+ROUTES=$(cat proto/routes.yaml) bin/tools/buf generate
+mv api-docs/openapi.swagger.json api-docs/openapi.json
