@@ -13,6 +13,9 @@ import (
 	"github.com/weftfabric/weft/dataplane/rdma/verbs"
 )
 
+// BuiltIn is whether this program has the build tag rdma.
+const BuiltIn = true
+
 // wantedInlineBytes fills four 64-byte blocks of a send queue, with the headers
 // of a write.
 const wantedInlineBytes = 220

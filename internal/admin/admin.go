@@ -18,7 +18,6 @@ import (
 
 const (
 	pageTimeout = 10 * time.Second
-	retryDelay  = 200 * time.Millisecond
 )
 
 // Client is safe for concurrent use. Its errors state a cause and a remedy.
@@ -52,75 +51,6 @@ func DialAs(addresses []string, identity *pki.Credentials) (*Client, error) {
 // Close ends the connection.
 func (c *Client) Close() error { return c.conn.Close() }
 
-// Nodes lists the members.
-func (c *Client) Nodes(ctx context.Context) ([]*weftv1.Node, error) {
-	return pages(ctx, c, func(ctx context.Context, token string) ([]*weftv1.Node, string, error) {
-		page, err := c.api.ListNodes(ctx, &weftv1.ListNodesRequest{PageToken: token})
-		return page.GetNodes(), page.GetNextPageToken(), err
-	})
-}
-
-// Sessions lists the latest session of each pair.
-func (c *Client) Sessions(ctx context.Context) ([]*weftv1.Session, error) {
-	return pages(ctx, c, func(ctx context.Context, token string) ([]*weftv1.Session, string, error) {
-		page, err := c.api.ListSessions(ctx, &weftv1.ListSessionsRequest{PageToken: token})
-		return page.GetSessions(), page.GetNextPageToken(), err
-	})
-}
-
-// Entries lists the directory's segments or endpoints.
-func (c *Client) Entries(ctx context.Context, kind weftv1.EntryKind) ([]*weftv1.Entry, error) {
-	return pages(ctx, c, func(ctx context.Context, token string) ([]*weftv1.Entry, string, error) {
-		page, err := c.api.ListSegments(ctx, &weftv1.ListSegmentsRequest{PageToken: token, Kind: kind})
-		return page.GetEntries(), page.GetNextPageToken(), err
-	})
-}
-
-// Events lists the history, oldest first.
-func (c *Client) Events(ctx context.Context) ([]*weftv1.Event, error) {
-	return pages(ctx, c, func(ctx context.Context, token string) ([]*weftv1.Event, string, error) {
-		page, err := c.api.ListEvents(ctx, &weftv1.ListEventsRequest{PageToken: token})
-		return page.GetEvents(), page.GetNextPageToken(), err
-	})
-}
-
-// Follow calls each with the history and then with new events, until ctx ends
-// or each fails. Once it has reached a controller it waits out any outage, and
-// goes on where it was.
-func (c *Client) Follow(ctx context.Context, each func(*weftv1.Event) error) error {
-	history, err := c.Events(ctx)
-	if err != nil {
-		return err
-	}
-	cursor := ""
-	deliver := func(events []*weftv1.Event) error {
-		for _, event := range events {
-			if err := each(event); err != nil {
-				return err
-			}
-			cursor = event.GetCursor()
-		}
-		return nil
-	}
-	if err := deliver(history); err != nil {
-		return err
-	}
-	for {
-		stream, err := c.api.WatchEvents(ctx, &weftv1.WatchEventsRequest{Cursor: cursor}, grpc.WaitForReady(true))
-		for err == nil {
-			var batch *weftv1.WatchEventsResponse
-			batch, err = stream.Recv()
-			if err := deliver(batch.GetEvents()); err != nil {
-				return err
-			}
-		}
-		if _, isStatus := status.FromError(err); isStatus && status.Code(err) != codes.Unavailable {
-			return c.explain(err)
-		}
-		time.Sleep(retryDelay)
-	}
-}
-
 // call makes one unary call with a time limit, and explains its failure.
 func call[Request, Response any](ctx context.Context, c *Client, method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request) (Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
@@ -152,7 +82,7 @@ func (c *Client) explain(err error) error {
 	s := status.Convert(err)
 	switch s.Code() {
 	case codes.Unavailable, codes.DeadlineExceeded:
-		return fmt.Errorf("no answer from the controller at %s (%s): check that it runs, and that --controller and --credentials are of one fabric", c.addresses, s.Message())
+		return fmt.Errorf("no answer from the controller at %s (%s): check that it runs, and that --controller and --credentials are of one fabric; weft doctor can tell", c.addresses, s.Message())
 	case codes.PermissionDenied, codes.Unauthenticated:
 		return fmt.Errorf("the controller refused these credentials (%s): give --credentials an admin's or, only to read, a viewer's", s.Message())
 	default:

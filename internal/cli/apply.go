@@ -126,7 +126,7 @@ func changeConfig(ctx context.Context, client *admin.Client, output format, requ
 		return printIndented(r)
 	}
 	for _, line := range r.Differences {
-		fmt.Println(line)
+		fmt.Println(printable(line))
 	}
 	switch {
 	case len(r.Differences) == 0:

@@ -15,19 +15,26 @@ import (
 	"github.com/weftfabric/weft"
 )
 
+type stepRow struct {
+	Step    string `json:"step"`
+	Summary string `json:"summary"`
+}
+
 func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Check that Weft works from this host or pod",
 		Long: `Share a segment, make a call and list the nodes, through this host's or this pod's
 agent. Print a line for each step, and exit 1 at the first that fails. Only the
-last needs a controller.`,
-		Example: `  weft check`,
+last needs a controller. "weft doctor" looks for the cause of a failure.`,
+		Example: "  weft check\n  weft check -o json",
 		Args:    arguments(0, 0),
 	}
 	timeout := cmd.Flags().Duration("timeout", 30*time.Second, "how long each step may take")
+	output := formatFlag(cmd)
 	return withAgent(cmd, func(ctx context.Context, client *weft.Client, _ []string) error {
 		name := "weft-check-" + rand.Text()
+		var passed []stepRow
 		for _, step := range []struct {
 			name string
 			run  func(context.Context, *weft.Client, string) (string, error)
@@ -38,7 +45,13 @@ last needs a controller.`,
 			if err != nil {
 				return fmt.Errorf("the check of %s failed: %w", step.name, err)
 			}
-			fmt.Printf("ok  %-8s %s\n", step.name, seen)
+			passed = append(passed, stepRow{Step: step.name, Summary: seen})
+			if *output == formatText {
+				fmt.Printf("ok  %-8s %s\n", step.name, printable(seen))
+			}
+		}
+		if *output == formatJSON {
+			return printIndented(passed)
 		}
 		return nil
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -24,6 +23,7 @@ type eventRow struct {
 	Namespace   string    `json:"namespace,omitempty"`
 	Name        string    `json:"name,omitempty"`
 	Size        int64     `json:"size,omitempty"`
+	Revocation  string    `json:"revocation,omitempty"`
 	// Peer is the session's other node, or the node of who connected.
 	Peer   string  `json:"peer,omitempty"`
 	UID    *uint32 `json:"uid,omitempty"`
@@ -53,6 +53,7 @@ func newEventRow(e *weftv1.Event) eventRow {
 	}
 	if entry := e.GetEntry(); entry != nil {
 		r.Kind, r.Namespace, r.Name, r.Size = word(entry.GetKind(), "ENTRY_KIND_"), entry.GetNamespace(), entry.GetName(), entry.GetSize()
+		r.Revocation = enumWord(entry.GetRevocation())
 	}
 	if client := e.GetClient(); client != nil {
 		r.Peer, r.UID = client.GetNode(), new(client.GetUid())
@@ -87,6 +88,9 @@ func (r eventRow) cells() []string {
 	if r.Name != "" {
 		details = append(details, r.Kind+" "+r.Node+"/"+r.Name)
 	}
+	if r.Revocation != "" {
+		details = append(details, "revocation "+r.Revocation)
+	}
 	if r.UID != nil {
 		details = append(details, fmt.Sprintf("by uid %d on %s", *r.UID, r.Peer))
 	}
@@ -108,14 +112,7 @@ func (r eventRow) cells() []string {
 	if r.Reason != "" {
 		details = append(details, "("+r.Reason+")")
 	}
-	return []string{r.Time.Local().Format("2006-01-02 15:04:05.000"), r.Node, r.Type, escapeUnprintable(strings.Join(details, " "))}
-}
-
-// escapeUnprintable shows what could forge a line, steer the terminal or reverse
-// the text, in the manner of a Go string.
-func escapeUnprintable(text string) string {
-	quoted := strconv.Quote(text)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+	return []string{r.Time.Local().Format("2006-01-02 15:04:05.000"), r.Node, r.Type, printable(strings.Join(details, " "))}
 }
 
 func eventsCommand() *cobra.Command {
@@ -126,20 +123,29 @@ func eventsCommand() *cobra.Command {
 printing them as they come, across restarts of the controller; -o json then gives
 one object a line in place of an array.`,
 		Example: `  weft events
-  weft events --follow -o json | jq 'select(.type == "session_down")'`,
+  weft events --node n2 --type session_down,trap --last 20
+  weft events --follow -o json | jq .reason`,
 	}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until stopped")
+	var filter admin.EventFilter
+	types := &choices{enumChoice(func(t weftv1.EventType) { filter.Types = append(filter.Types, t) })}
+	cmd.Flags().Var(types, "type", "print only these types, with commas between: "+alternatives(types.words))
+	cmd.Flags().StringVar(&filter.Node, "node", "", "print only what happened at `NODE`, or names it")
+	cmd.Flags().Uint16Var(&filter.Last, "last", 0, "begin with the newest `N` of the history (default: all)")
 	return withController(cmd, func(ctx context.Context, client *admin.Client, output format) error {
+		if err := checkFilter("node", filter.Node); err != nil {
+			return err
+		}
 		if *follow {
 			ctx, stop := untilSignal(ctx)
 			defer stop()
-			err := client.Follow(ctx, func(e *weftv1.Event) error { return printLine(os.Stdout, output, newEventRow(e)) })
+			err := client.Follow(ctx, filter, func(e *weftv1.Event) error { return printLine(os.Stdout, output, newEventRow(e)) })
 			if ctx.Err() != nil {
 				return nil
 			}
 			return err
 		}
-		events, err := client.Events(ctx)
+		events, err := client.EventsWhere(ctx, filter)
 		if err != nil {
 			return err
 		}

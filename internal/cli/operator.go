@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,65 +14,90 @@ import (
 	"github.com/weftfabric/weft/internal/pki"
 )
 
+var roles = []string{string(pki.RoleNode), string(pki.RoleController), string(pki.RoleAdmin), string(pki.RoleViewer)}
+
 // withController gives cmd the flags that find a controller, and -o, and makes
 // it call run with a client. It takes no arguments unless cmd.Args says so.
 func withController(cmd *cobra.Command, run func(context.Context, *admin.Client, format) error) *cobra.Command {
-	const orDev = ` (default: that of "weft dev")`
-	addresses := cmd.Flags().StringSlice("controller", nil, controllerUsage+orDev)
-	credentials := cmd.Flags().String("credentials", "", credentialsUsage+orDev)
-	ca := cmd.Flags().String("ca", "", "with no --credentials, act as an admin that the CA in `DIR` certifies")
-	fabric := cmd.Flags().String("fabric", defaultFabric, "the fabric's `NAME`, for --ca")
-	dial := func() (*admin.Client, error) {
-		if *ca != "" && *credentials == "" {
-			return dialWithAuthority(*addresses, *ca, *fabric)
-		}
-		return dialController(*addresses, *credentials)
-	}
+	controllerFlags(cmd)
 	output := formatFlag(cmd)
 	if cmd.Args == nil {
 		cmd.Args = arguments(0, 0)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		client, err := dial()
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		return run(cmd.Context(), client, *output)
+		return controllerOf(cmd).use(func(client *admin.Client) error { return run(cmd.Context(), client, *output) })
 	}
 	return cmd
 }
 
-func dialWithAuthority(addresses []string, ca, fabric string) (*admin.Client, error) {
-	if len(addresses) == 0 {
-		return nil, errors.New("no controller is known: give --controller along with --ca")
-	}
-	identity, err := selfIssue(ca, fabric, pki.RoleAdmin)
-	if err != nil {
-		return nil, err
-	}
-	return admin.DialAs(addresses, identity)
+func controllerFlags(cmd *cobra.Command) {
+	const orDev = ` (default: that of "weft dev")`
+	cmd.Flags().StringSlice("controller", nil, controllerUsage+orDev)
+	cmd.Flags().String("credentials", "", credentialsUsage+orDev)
+	cmd.Flags().String("ca", "", "with no --credentials, act as an admin that the CA in `DIR` certifies")
+	cmd.Flags().String("fabric", defaultFabric, "the fabric's `NAME`, for --ca")
 }
 
-func dialController(addresses []string, credentials string) (*admin.Client, error) {
-	if len(addresses) > 0 && credentials != "" {
-		return admin.Dial(addresses, credentials)
+// controllerChoice is what the controllerFlags say.
+type controllerChoice struct {
+	addresses               []string
+	credentials, ca, fabric string
+}
+
+func controllerOf(cmd *cobra.Command) controllerChoice {
+	text := func(name string) string { return cmd.Flag(name).Value.String() }
+	addresses, _ := cmd.Flags().GetStringSlice("controller") // it has that type
+	return controllerChoice{addresses: addresses, credentials: text("credentials"), ca: text("ca"), fabric: text("fabric")}
+}
+
+func (c controllerChoice) hasCredentials() bool { return c.credentials != "" || c.ca != "" }
+
+func (c controllerChoice) load() (*pki.Credentials, error) {
+	if c.credentials == "" {
+		return selfIssue(c.ca, c.fabric, pki.RoleAdmin)
+	}
+	return pki.Load(c.credentials)
+}
+
+// orDev fills in what is missing from "weft dev".
+func (c controllerChoice) orDev() (controllerChoice, error) {
+	switch {
+	case len(c.addresses) > 0 && c.hasCredentials():
+		return c, nil
+	case c.ca != "" && c.credentials == "":
+		return c, errors.New("no controller is known: give --controller along with --ca")
 	}
 	dir, err := dev.DefaultDir()
 	if err != nil {
-		return nil, err
+		return c, err
 	}
 	address, err := dir.ControllerAddress()
 	if err != nil {
-		return nil, errors.New(`no controller is known: start "weft dev", source its DIR/env, or give both --controller and --credentials`)
+		return c, errors.New(`no controller is known: start "weft dev", source its DIR/env, or give both --controller and --credentials`)
 	}
-	if len(addresses) == 0 {
-		addresses = []string{address}
+	if len(c.addresses) == 0 {
+		c.addresses = []string{address}
 	}
-	if credentials == "" {
-		credentials = dir.AdminCredentials()
+	c.credentials = cmp.Or(c.credentials, dir.AdminCredentials())
+	return c, nil
+}
+
+// use calls run with a client.
+func (c controllerChoice) use(run func(*admin.Client) error) error {
+	c, err := c.orDev()
+	if err != nil {
+		return err
 	}
-	return admin.Dial(addresses, credentials)
+	identity, err := c.load()
+	if err != nil {
+		return err
+	}
+	client, err := admin.DialAs(c.addresses, identity)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return run(client)
 }
 
 // word turns an enum such as NODE_STATE_UP into "up".

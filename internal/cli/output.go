@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
+	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 )
@@ -31,6 +32,8 @@ func (f *format) Type() string { return "format" }
 
 func (f *format) String() string { return string(*f) }
 
+func (f *format) offers() []string { return []string{string(formatText), string(formatJSON)} }
+
 func (f *format) Set(text string) error {
 	if text != string(formatText) && text != string(formatJSON) {
 		return errors.New("use text or json")
@@ -46,9 +49,7 @@ type row interface{ cells() []string }
 // printList writes rows as a JSON array, or as a table under the headings.
 func printList[R row](w io.Writer, f format, headings []string, rows []R) error {
 	if f == formatJSON {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(append([]R{}, rows...)) // [] and not null
+		return printJSON(w, "  ", append([]R{}, rows...)) // [] and not null
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, strings.Join(headings, "\t"))
@@ -61,7 +62,7 @@ func printList[R row](w io.Writer, f format, headings []string, rows []R) error 
 // printLine writes one row of a list that has no end.
 func printLine(w io.Writer, f format, r row) error {
 	if f == formatJSON {
-		return json.NewEncoder(w).Encode(r)
+		return printJSON(w, "", r)
 	}
 	_, err := fmt.Fprintln(w, joinCells(r, "  "))
 	return err
@@ -74,9 +75,57 @@ func joinCells(r row, separator string) string {
 		switch {
 		case cell == "":
 			cells[i] = "-"
-		case strings.ContainsFunc(cell, unicode.IsControl):
+		case printable(cell) != cell:
 			cells[i] = strconv.Quote(cell)
 		}
 	}
 	return strings.Join(cells, separator)
+}
+
+// printable escapes, as Go does, what could forge a line, steer the terminal or
+// reverse the text.
+func printable(text string) string {
+	var safe strings.Builder
+	for _, r := range text { // which turns a stray byte into U+FFFD
+		if strconv.IsPrint(r) {
+			safe.WriteRune(r)
+		} else {
+			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return safe.String()
+}
+
+// printText writes lines that may hold text from anyone.
+func printText(w io.Writer, lines ...string) error {
+	for _, line := range lines {
+		if _, err := fmt.Fprintln(w, printable(line)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func printIndented[T any](value T) error { return printJSON(os.Stdout, "  ", value) }
+
+// printJSON writes a value, on one line if indent is empty. Unlike encoding/json
+// alone, it escapes the controls past U+001F too, on which a terminal acts.
+func printJSON[T any](w io.Writer, indent string, value T) error {
+	var plain, safe strings.Builder
+	encoder := json.NewEncoder(&plain)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range plain.String() {
+		if r == '\n' || strconv.IsPrint(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	_, err := io.WriteString(w, safe.String())
+	return err
 }

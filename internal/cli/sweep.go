@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -140,12 +139,6 @@ credentials, and exits 0 whatever it finds. "weft path list" shows the rest.`,
 		}
 		return report.print()
 	})
-}
-
-func printIndented[T any](value T) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }
 
 func (r sweepReport) print() error {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strconv"
@@ -61,7 +60,7 @@ func tokenCreateCommand() *cobra.Command {
 		if output == formatJSON {
 			r := newTokenRow(made.GetToken())
 			r.Token = made.GetText()
-			return json.NewEncoder(os.Stdout).Encode(r)
+			return printLine(os.Stdout, output, r)
 		}
 		_, err = fmt.Println(made.GetText())
 		return err
