@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weftfabric/weft/agent/internal/peers"
+	"github.com/weftfabric/weft/agent/internal/session"
 	"github.com/weftfabric/weft/internal/local"
 	"github.com/weftfabric/weft/internal/quota"
 	"github.com/weftfabric/weft/internal/telemetry"
@@ -58,13 +59,13 @@ func (m *metrics) collect(s telemetry.Scrape) {
 func collectSessions(s telemetry.Scrape, sessions []peers.SessionTraffic) {
 	counts, trips := map[weftv1.RouteKind]int{}, map[weftv1.RouteKind][]time.Duration{}
 	var streams, queued int
-	for _, session := range sessions {
-		kind := session.Route.GetKind()
+	for _, live := range sessions {
+		kind := live.Route.GetKind()
 		counts[kind]++
-		if session.Route != nil && session.Stats.RoundTrip > 0 {
-			trips[kind] = append(trips[kind], session.Stats.RoundTrip)
+		if live.Route != nil && live.Stats.RoundTrip > 0 {
+			trips[kind] = append(trips[kind], live.Stats.RoundTrip)
 		}
-		streams, queued = streams+session.Stats.Streams, queued+session.Stats.QueuedBytes
+		streams, queued = streams+live.Stats.Streams, queued+live.Stats.QueuedBytes
 	}
 	for kind, route := range telemetry.Routes {
 		s.Gauge("weft_agent_sessions", "Sessions with other nodes, by the route that carries them.", float64(counts[kind]), "route", route)
@@ -82,6 +83,9 @@ func (m *metrics) collectLinks(s telemetry.Scrape, totals peers.Totals) {
 	s.Counter("weft_agent_link_received_bytes_total", "Bytes that sessions have received from other nodes.", float64(totals.BytesReceived))
 	s.Counter("weft_agent_rdma_operations_total", "Gets, puts and atomics of this node that an RDMA device performed.", float64(totals.HardwareOps))
 	s.Counter("weft_agent_session_resumes_total", "Links that came up after their session's first.", float64(totals.Resumes))
+	for cause, n := range m.Ends() {
+		s.Counter("weft_agent_session_ends_total", "Sessions that have ended, by the cause that this agent first saw.", float64(n), "cause", session.Cause(cause).String())
+	}
 	drops := m.Drops()
 	for reason, n := range map[string]uint64{"version": drops.WrongVersion, "source": drops.WrongSource, "epoch": drops.WrongEpoch} {
 		s.Counter("weft_agent_link_rejections_total", "Connections turned away, by what was wrong with them.", float64(n), "reason", reason)

@@ -120,6 +120,7 @@ func (m *Manager) perform(p *peer, action session.Action) session.Event {
 		m.cfg.Log.Info("session up", "peer", p.name, "epoch", a.Epoch, "link", p.current.link.Kind(), "via", p.current.via, "address", p.current.link.Addr())
 		m.cfg.Controller.Report(&weftv1.Event{Type: weftv1.EventType_EVENT_TYPE_SESSION_UP, Session: m.describeLive(p)})
 	case session.End:
+		m.ends[a.Cause]++
 		m.end(p, a.Reason)
 	case session.Settle:
 		p.waiters.session, p.waiters.err = p.current, a.Err
@@ -163,7 +164,7 @@ func (m *Manager) begin(p *peer, grant session.Grant) {
 	}
 	m.tasks.Go(func() {
 		<-s.mux.Done()
-		m.deliver(p.name, session.Ended{Epoch: grant.Epoch, Reason: s.mux.Err()})
+		m.deliver(p.name, session.Ended{Epoch: grant.Epoch, Reason: s.mux.Err(), Cause: session.PeerLeft})
 	})
 }
 

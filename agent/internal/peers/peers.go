@@ -99,6 +99,7 @@ type Manager struct {
 	relays   map[string]*attachment
 	offers   map[session.ConnID]chan<- session.Action // each awaits its verdict
 	lastConn session.ConnID
+	ends     [session.Causes]uint64
 	self     *selfSession // nil until first use
 	ended    Totals       // of the sessions that are over
 }
@@ -188,6 +189,16 @@ func (m *Manager) Drops() Drops {
 		WrongEpoch:   m.drops.epoch.Load(),
 	}
 }
+
+// Ends returns how many sessions have ended for each cause.
+func (m *Manager) Ends() [session.Causes]uint64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.ends
+}
+
+// Credentials returns what this node shows its peers.
+func (m *Manager) Credentials() *pki.Credentials { return m.cfg.Credentials }
 
 func (m *Manager) stopping() error {
 	return fault.New(fault.Unreachable, "the agent is shutting down: try again once it is back").At(m.node)
