@@ -137,6 +137,7 @@ spec:
   ports:
     - {name: api, port: 7400, targetPort: api}
     - {name: metrics, port: 7402, targetPort: metrics}
+    - {name: https, port: 7404, targetPort: https}
 ---
 # Source: weft/templates/etcd.yaml
 apiVersion: v1
@@ -213,10 +214,12 @@ spec:
             - --listen=:7401
             - --advertise=$(POD_IP)
             - --health-listen=:7403
+            - --metrics-listen=:7402
             - --state-dir=/var/lib/weft/agent
             - --kubelet-dir=/var/lib/kubelet
             - --csi-driver=csi.weftfabric.io
             - --log-level=info
+            - --log-format=text
           env:
             - name: NODE_NAME
               valueFrom:
@@ -227,6 +230,7 @@ spec:
           ports:
             - {name: links, containerPort: 7401}
             - {name: health, containerPort: 7403}
+            - {name: metrics, containerPort: 7402}
           startupProbe:
             httpGet: {path: /livez, port: health}
             periodSeconds: 1
@@ -332,9 +336,13 @@ spec:
           args:
             - controller
             - --listen=:7400
+            - --advertise=$(POD_IP)
+            - --http-listen=:7404
+            - "--http-url=https://localhost:7404"
             - --metrics-listen=:7402
             - --health-listen=:7403
             - --log-level=info
+            - --log-format=text
             - --kubernetes-agents=weft/weft-agent
             - "--etcd=https://weft-etcd-0.weft-etcd.weft.svc:2379,https://weft-etcd-1.weft-etcd.weft.svc:2379,https://weft-etcd-2.weft-etcd.weft.svc:2379"
             - --etcd-ca=/etc/weft/etcd/ca.crt
@@ -345,10 +353,14 @@ spec:
             - {name: WEFT_CA, value: /etc/weft/ca}
             - {name: WEFT_FABRIC, value: "weft"}
             - {name: WEFT_CONTROLLER, value: "localhost:7400"}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
           ports:
             - {name: api, containerPort: 7400}
             - {name: metrics, containerPort: 7402}
             - {name: health, containerPort: 7403}
+            - {name: https, containerPort: 7404}
           startupProbe:
             httpGet: {path: /livez, port: health}
             periodSeconds: 1

@@ -7,6 +7,8 @@ fabric: weft
 csiDriver: csi.weftfabric.io
 # debug, info, warn or error.
 logLevel: info
+# text or json.
+logFormat: text
 # For the pods of controllers and agents. A change rolls them.
 podAnnotations: {}
 
@@ -20,6 +22,11 @@ image:
 
 controller:
   replicas: 2
+  # The dashboard and REST, over TLS and behind a sign-in, on port 7404 of the Service.
+  http:
+    enabled: true
+    # What sign-in links begin with. This one suits "kubectl port-forward".
+    url: https://localhost:7404
   # More flags for "weft controller".
   extraArgs: []
   resources:
@@ -36,9 +43,12 @@ agent:
   stateDir: /var/lib/weft
   # Carry links on the node's network, in place of the pods'.
   hostNetwork: false
-  # With hostNetwork, both must be free on every node.
+  # With hostNetwork, those in use must be free on every node.
   linkPort: 7401
+  metricsPort: 7402
   healthPort: 7403
+  # Serve metrics even on the node's network, where anyone who reaches the node can read them.
+  metricsOnHost: false
   # More flags for "weft agent".
   extraArgs: []
   # No limit: an agent that is throttled or killed stalls every pod of its node.
@@ -93,6 +103,16 @@ serviceMonitor:
   enabled: false
   # The labels by which Prometheus selects it.
   labels: {}
+
+prometheusRule:
+  enabled: false
+  # The labels by which Prometheus selects it.
+  labels: {}
+
+grafanaDashboard:
+  enabled: false
+  # The labels by which Grafana's sidecar selects its ConfigMap.
+  labels: {grafana_dashboard: "1"}
 
 networkPolicy:
   enabled: false

@@ -35,7 +35,7 @@ func TestFeatures(t *testing.T) {
 	}{
 		"defaults": {
 			has:   map[string]string{"PodDisruptionBudget/weft-controller": `"maxUnavailable":1`, etcd: `"replicas":3`, agent: `"path":"/var/lib/weft/csi.weftfabric.io"`},
-			lacks: []string{"NetworkPolicy/weft-etcd", "ServiceMonitor/weft-metrics", "Certificate/weft-ca"},
+			lacks: []string{"NetworkPolicy/weft-etcd", "ServiceMonitor/weft-metrics", "PrometheusRule/weft-alerts", "ConfigMap/weft-grafana", "Certificate/weft-ca"},
 		},
 		"one etcd": {
 			values: "etcd.replicas=1,etcd.storage.className=fast",
@@ -58,6 +58,23 @@ func TestFeatures(t *testing.T) {
 			lacks:  []string{"Certificate/weft-etcd"},
 		},
 		"monitor": {values: "serviceMonitor.enabled=true,serviceMonitor.labels.release=kps", has: map[string]string{"ServiceMonitor/weft-metrics": `"release":"kps"`}},
+		"agents scraped": {
+			values: "serviceMonitor.enabled=true,agent.metricsPort=9000",
+			has:    map[string]string{"Service/weft-agent": `"name":"metrics","port":9000`, agent: `"--metrics-listen=:9000"`},
+		},
+		"agents scraped on the host's network": {
+			values: "serviceMonitor.enabled=true,agent.hostNetwork=true,agent.metricsOnHost=true",
+			has:    map[string]string{"Service/weft-agent": `"clusterIP":"None"`, agent: `"--metrics-listen=[$(POD_IP)]:7402"`},
+		},
+		"JSON logs": {values: "logFormat=json", has: map[string]string{controller: `"--log-format=json"`, agent: `"--log-format=json"`}},
+		"dashboard": {
+			values: "controller.http.url=https://weft.example.com",
+			has:    map[string]string{controller: `"--http-listen=:7404","--http-url=https://weft.example.com"`, "Service/weft-controller": `"port":7404`},
+		},
+		"replicas reach each other": {
+			values: "networkPolicy.enabled=true",
+			has:    map[string]string{controller: `"--advertise=$(POD_IP)"`, "NetworkPolicy/weft-controller": `"weft"}}},{"podSelector":{"matchLabels":{"app.kubernetes.io/component":"controller"`},
+		},
 		"network policy": {
 			values: "networkPolicy.enabled=true",
 			has:    map[string]string{"NetworkPolicy/weft-agent": `[{"port":"links"}],"from"`, "NetworkPolicy/weft-controller": `[{"port":"api"}],"from"`},
@@ -188,6 +205,10 @@ func TestBadValuesFailByName(t *testing.T) {
 		"fabric=a/b":                             "fabric",
 		"fabric=null":                            "fabric",
 		"csiDriver=Weft_CSI":                     "csiDriver",
+		"logFormat=xml":                          "logFormat",
+		"agent.metricsPort=7401":                 "agent.metricsPort",
+		"controller.http.url=https://a/b":        "controller.http.url",
+		"prometheusRule.enable=true":             "enable",
 		"logLevel=loud":                          "logLevel",
 		"image.repository=weft:1":                "image.repository",
 		"certificates.source=vault":              "certificates.source",

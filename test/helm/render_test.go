@@ -65,6 +65,15 @@ type custom struct {
 		SelfSigned struct{}
 		Selector   metav1.LabelSelector
 		Endpoints  []struct{ Port string }
+		Groups     []ruleGroup
+	}
+}
+
+type ruleGroup struct {
+	Name  string
+	Rules []struct {
+		Alert, Expr, For    string
+		Labels, Annotations map[string]string
 	}
 }
 

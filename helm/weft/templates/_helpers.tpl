@@ -26,6 +26,16 @@ labels:
   {{- include "weft.selector" . | nindent 2 }}
 {{- end }}
 
+{{/* Metadata with the labels that something outside selects by. Takes (list $ COMPONENT LABELS). */}}
+{{- define "weft.selected" -}}
+{{- mergeOverwrite (include "weft.metadata" (slice . 0 2) | fromYaml) (dict "labels" (last .)) | toYaml -}}
+{{- end }}
+
+{{/* Not empty if agents serve metrics. */}}
+{{- define "weft.agentMetrics" -}}
+{{- if or (not (include "weft.hostNetwork" .)) .Values.agent.metricsOnHost }}true{{ end -}}
+{{- end }}
+
 {{- define "weft.spread" -}}
 affinity:
   podAntiAffinity:

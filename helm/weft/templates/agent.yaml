@@ -64,10 +64,14 @@ spec:
             - --listen=:{{ $agent.linkPort }}
             - --advertise=$(POD_IP)
             - --health-listen=:{{ $agent.healthPort }}
+            {{- if include "weft.agentMetrics" . }}
+            - --metrics-listen={{ if include "weft.hostNetwork" . }}[$(POD_IP)]{{ end }}:{{ $agent.metricsPort }}
+            {{- end }}
             - --state-dir=/var/lib/weft/agent
             - --kubelet-dir={{ $agent.kubeletDir }}
             - --csi-driver={{ .Values.csiDriver }}
             - --log-level={{ .Values.logLevel }}
+            - --log-format={{ .Values.logFormat }}
             {{- range $agent.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -81,6 +85,9 @@ spec:
           ports:
             - {name: links, containerPort: {{ $agent.linkPort }}}
             - {name: health, containerPort: {{ $agent.healthPort }}}
+            {{- if include "weft.agentMetrics" . }}
+            - {name: metrics, containerPort: {{ $agent.metricsPort }}}
+            {{- end }}
           {{- include "weft.probes" . | nindent 10 }}
           {{- include "weft.container" $capabilities | nindent 10 }}
           resources:

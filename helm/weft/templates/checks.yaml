@@ -18,8 +18,8 @@
 {{- if and .Values.certificates.issuerRef (ne .Values.certificates.source "cert-manager") }}
   {{- fail "certificates.issuerRef would go unused: set certificates.source to cert-manager" }}
 {{- end }}
-{{- if eq (int .Values.agent.linkPort) (int .Values.agent.healthPort) }}
-  {{- fail "agent.linkPort and agent.healthPort must differ" }}
+{{- if lt (list (int .Values.agent.linkPort) (int .Values.agent.metricsPort) (int .Values.agent.healthPort) | uniq | len) 3 }}
+  {{- fail "agent.linkPort, agent.metricsPort and agent.healthPort must differ" }}
 {{- end }}
 
 {{- /* A change to one of these would strand pods' volumes, nodes' keys or etcd's members. */}}

@@ -1,5 +1,6 @@
 {{- $name := include "weft.name" . }}
 {{- $self := list . "controller" }}
+{{- $http := .Values.controller.http }}
 {{- $etcd := .Values.etcd.external }}
 {{- if not $etcd.endpoints }}
   {{- $urls := list }}
@@ -38,9 +39,15 @@ spec:
           args:
             - controller
             - --listen=:7400
+            - --advertise=$(POD_IP)
+            {{- if $http.enabled }}
+            - --http-listen=:7404
+            - {{ printf "--http-url=%s" $http.url | quote }}
+            {{- end }}
             - --metrics-listen=:7402
             - --health-listen=:7403
             - --log-level={{ .Values.logLevel }}
+            - --log-format={{ .Values.logFormat }}
             - --kubernetes-agents={{ .Release.Namespace }}/{{ $name }}-agent
             - {{ printf "--etcd=%s" (join "," $etcd.endpoints) | quote }}
             {{- if $etcd.caSecret }}
@@ -61,6 +68,9 @@ spec:
             - {name: WEFT_CA, value: /etc/weft/ca}
             - {name: WEFT_FABRIC, value: {{ quote .Values.fabric }}}
             - {name: WEFT_CONTROLLER, value: "localhost:7400"}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
             {{- with $etcd.loginSecret }}
             - name: WEFT_ETCD_USER
               valueFrom:
@@ -70,6 +80,9 @@ spec:
             - {name: api, containerPort: 7400}
             - {name: metrics, containerPort: 7402}
             - {name: health, containerPort: 7403}
+            {{- if $http.enabled }}
+            - {name: https, containerPort: 7404}
+            {{- end }}
           {{- include "weft.probes" . | nindent 10 }}
           {{- include "weft.container" list | nindent 10 }}
           resources:
@@ -116,5 +129,8 @@ spec:
   ports:
     - {name: api, port: 7400, targetPort: api}
     - {name: metrics, port: 7402, targetPort: metrics}
+    {{- if $http.enabled }}
+    - {name: https, port: 7404, targetPort: https}
+    {{- end }}
 ---
 {{ include "weft.budget" $self }}

@@ -24,10 +24,8 @@ spec:
               {{- include "weft.selector" (list $root .) | nindent 14 }}
         {{- end }}
       {{- end }}
-    {{- if ne (index . 1) "agent" }}
     - ports:
         - port: metrics
-    {{- end }}
 {{- end }}
 
 {{- if .Values.networkPolicy.enabled }}
@@ -35,7 +33,7 @@ spec:
   {{- /* No selector matches a pod on its node's network. */}}
   {{- include "weft.policy" (list . "controller" (list "api") list) }}
 {{- else }}
-  {{- include "weft.policy" (list . "controller" (list "api") (list "agent")) }}
+  {{- include "weft.policy" (list . "controller" (list "api") (list "agent" "controller")) }}
   {{- include "weft.policy" (list . "agent" (list "links") (list "agent")) }}
 {{- end }}
 {{- if not .Values.etcd.external.endpoints }}

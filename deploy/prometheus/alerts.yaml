@@ -1,0 +1,1 @@
+../../helm/weft/files/alerts.yaml
