@@ -83,7 +83,7 @@ func (m *measurement) steps(ctx context.Context) error {
 	if err := m.timed(ctx, "sessions granted", nil, m.startSessions); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{m.checkDirectory, m.idle, m.configure, m.restart, m.silence} {
+	for _, step := range []func(context.Context) error{m.checkDirectory, m.idle, m.watched, m.configure, m.restart, m.silence} {
 		if err := step(ctx); err != nil {
 			return err
 		}
