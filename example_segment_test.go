@@ -128,3 +128,23 @@ func ExampleImport_PutAndSignal() {
 	// n1 has work
 	// n2 may use the slot again
 }
+
+// The owner's writer also watches for an admin's revocation, so that nothing
+// writes while Unpublish moves the memory.
+func ExampleSegment_Revoked() {
+	ctx := context.Background()
+	n1 := attachTo("n1")
+	defer n1.Close()
+	segment := must(n1.Export(ctx, "counter", 1, "read:*"))
+
+	for range 3 {
+		select {
+		case <-segment.Revoked():
+			check(segment.Unpublish(ctx))
+		default:
+			segment.Bytes()[0]++
+		}
+	}
+	fmt.Println(segment.Bytes()[0])
+	// Output: 3
+}

@@ -122,7 +122,7 @@ func (m *Import) follow(ctx context.Context, old *route) error {
 		m.end(fault.New(fault.Corrupt, "the exporter's status page does not match its memory").At(m.node))
 	case old.status.generation.Load() == local.StatusRevoked, fault.Has(err, fault.Permission):
 		m.end(fault.New(fault.Revoked, "segment %q has been unpublished, or access to it revoked: ask its exporter", m.target.Name).At(m.node))
-	case fault.Has(err, fault.Stale):
+	case fault.Has(err, fault.Stale), fault.Has(err, fault.Revoked):
 		m.end(fault.From(err))
 	default:
 		return err

@@ -31,6 +31,8 @@ type publication struct {
 	// witness is the agent that has seen every import of the present memory, or
 	// nil if there is none: one that dies may take a notice with it.
 	witness *agentConn
+	// revoked is true once an admin has revoked it.
+	revoked bool
 
 	mu sync.Mutex
 	// holders are all who were ever given a descriptor of the present memory.
@@ -161,7 +163,7 @@ func (p *publication) announce(ctx context.Context, agent *agentConn) error {
 	}
 	p.agent = agent
 	_, tether, err := agent.ask(ctx, local.Request{Op: local.OpPublish, Target: p.target, Publication: &local.Publication{
-		ID: p.id, Allow: p.list.texts, Generation: p.status.generation.Load(),
+		ID: p.id, Allow: p.list.texts, Generation: p.status.generation.Load(), Exposed: p.witness != agent,
 	}}, files...)
 	p.tie(tether, nil, p.status.signals.Load())
 	return err
@@ -178,6 +180,9 @@ func (p *publication) restore(ctx context.Context, agent *agentConn) error {
 }
 
 func (p *publication) notice(n *local.Notice, files []*os.File) {
+	if n.Revoked {
+		go p.heedRevocation() // a change that holds the segment's lock may be waiting for a reply
+	}
 	if id := n.Peer; n.Holds != access.None {
 		p.mu.Lock()
 		p.holders[holderKey{id.UID, id.GID, id.Namespace, id.ServiceAccount, n.Holds}] = holder{id, n.Holds}
@@ -223,13 +228,21 @@ func (p *publication) unpublished() *fault.Error {
 func (s *Segment) withdraw(ctx context.Context, p *publication) {
 	p.status.generation.Store(local.StatusRevoked)
 	s.published.Store(nil)
+	if p.revoked {
+		s.revoked.Store(new(make(chan struct{})))
+	}
 	s.client.disown(ctx, p.target, p.id)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for tether := range p.tethers {
-		tether.Close(p.unpublished())
-	}
-	p.tethers = nil
+	p.cutAll(p.unpublished())
 	p.status.region.Release()
 	_ = p.statusFile.Close()
+}
+
+// cutAll disconnects the importers on this host, for good. p.mu is held.
+func (p *publication) cutAll(reason *fault.Error) {
+	for tether := range p.tethers {
+		tether.Close(reason)
+	}
+	p.tethers = nil
 }

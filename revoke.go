@@ -52,6 +52,31 @@ func (s *Segment) Unpublish(ctx context.Context) error {
 	})
 }
 
+// Revoked returns a channel that is closed when an admin revokes the segment. Its
+// importers then fail with [ErrRevoked], and so do Republish and Rebind. But a
+// hostile one on this host keeps its mapping, and the revocation stays pending,
+// until the owner stops writing and calls [Segment.Unpublish] or [Segment.Close].
+//
+// After Unpublish the owner has its contents and may publish them again, and Revoked
+// returns a new channel.
+func (s *Segment) Revoked() <-chan struct{} { return *s.revoked.Load() }
+
+// heedRevocation does all of a revocation but the move, which needs the owner.
+func (p *publication) heedRevocation() {
+	s := p.segment
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.published.Load() != p || p.revoked {
+		return
+	}
+	p.revoked = true
+	p.status.generation.Store(local.StatusRevoked)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cutAll(local.RevokedByAdmin(p.target.Name))
+	close(*s.revoked.Load())
+}
+
 // Republish replaces the rules. Importers lose the rights that the new ones do
 // not grant, as firmly as by [Segment.Unpublish] and with the same copy; the
 // others stay connected, though a [Mapping] of theirs goes stale if there is a copy.
@@ -150,6 +175,9 @@ func (p *publication) thaw(ctx context.Context) error {
 }
 
 func (p *publication) whileFrozen(ctx context.Context, change func(*agentConn) error) error {
+	if p.revoked {
+		return fault.New(fault.Revoked, "an admin has revoked segment %q: call Unpublish first", p.target.Name)
+	}
 	return p.segment.client.withAgent(ctx, func(agent *agentConn) error {
 		if err := p.freeze(ctx, agent); err != nil {
 			return err

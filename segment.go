@@ -28,6 +28,8 @@ type Segment struct {
 	closed    chan struct{}
 	// published is nil while it is not. It is written with mu held.
 	published atomic.Pointer[publication]
+	// revoked is what Revoked returns. It is closed and replaced with mu held.
+	revoked atomic.Pointer[chan struct{}]
 
 	// mu is held through each change of name, rules or memory.
 	mu sync.Mutex
@@ -46,6 +48,7 @@ func (c *Client) Create(size int64, options *SegmentOptions) (*Segment, error) {
 		return nil, wrap(err, "")
 	}
 	s := &Segment{client: c, region: region, file: file, hugePages: o.HugePages, closed: make(chan struct{})}
+	s.revoked.Store(new(make(chan struct{})))
 	s.signals.init(o.CoalesceSignals)
 	if o.HugePages {
 		err = wrap(region.Collapse(), "")

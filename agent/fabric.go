@@ -36,6 +36,12 @@ var eventTypes = map[host.EventType]weftv1.EventType{
 	host.Unpublished:  weftv1.EventType_EVENT_TYPE_UNPUBLISH,
 	host.Connected:    weftv1.EventType_EVENT_TYPE_CONNECT,
 	host.Disconnected: weftv1.EventType_EVENT_TYPE_DISCONNECT,
+	host.Revoked:      weftv1.EventType_EVENT_TYPE_REVOKE,
+}
+
+var revocationStates = map[host.Revocation]weftv1.Revocation{
+	host.RevocationPending: weftv1.Revocation_REVOCATION_PENDING,
+	host.RevocationDone:    weftv1.Revocation_REVOCATION_DONE,
 }
 
 func (f *fabric) Labels() map[string]string { return f.members.Labels() }
@@ -69,10 +75,18 @@ func (f *fabric) State() ([]*weftv1.Entry, []*weftv1.SessionReport) {
 // Welcome has nothing to do: the node's labels come with its configuration.
 func (f *fabric) Welcome(*weftv1.Node) {}
 
+func (f *fabric) Revoke(e *weftv1.Entry) {
+	owner := e.GetOwner()
+	f.host.Revoke(host.Entry{
+		Kind: local.KindSegment, Namespace: e.GetNamespace(), Name: e.GetName(), ID: e.GetId(), Size: e.GetSize(),
+		Owner: access.Identity{Node: owner.GetNode(), UID: owner.GetUid(), GID: owner.GetGid(), Namespace: owner.GetNamespace(), ServiceAccount: owner.GetServiceAccount()},
+	})
+}
+
 func entryOf(e host.Entry) *weftv1.Entry {
 	return &weftv1.Entry{
 		Kind: entryKinds[e.Kind], Namespace: e.Namespace, Name: e.Name, Id: e.ID, Size: e.Size,
-		Allow: e.Allow, Owner: principalOf(e.Owner), Importers: uint32(e.Importers),
+		Allow: e.Allow, Owner: principalOf(e.Owner), Importers: uint32(e.Importers), Revocation: revocationStates[e.Revocation],
 	}
 }
 

@@ -47,6 +47,9 @@ func (a *attachment) storeEvents(ctx context.Context, events []*weftv1.Event) er
 		}
 	})
 	if err == nil {
+		err = a.retireRevocations(ctx, events)
+	}
+	if err == nil {
 		a.outbox.acknowledge(acked)
 	}
 	return err
@@ -65,7 +68,7 @@ func (a *attachment) adoptEvent(event *weftv1.Event) error {
 		event.Reason = strings.ToValidUTF8(event.GetReason()[:maxReasonBytes], "")
 	}
 	switch event.GetType() {
-	case weftv1.EventType_EVENT_TYPE_PUBLISH, weftv1.EventType_EVENT_TYPE_UNPUBLISH,
+	case weftv1.EventType_EVENT_TYPE_PUBLISH, weftv1.EventType_EVENT_TYPE_UNPUBLISH, weftv1.EventType_EVENT_TYPE_REVOKE,
 		weftv1.EventType_EVENT_TYPE_CONNECT, weftv1.EventType_EVENT_TYPE_DISCONNECT:
 		if event.GetEntry() == nil {
 			return errors.New("it has no entry")
@@ -112,6 +115,8 @@ func applyEvent(tx *store.Txn, self store.Node, event *weftv1.Event) {
 		tx.PutEntry(entry)
 	case weftv1.EventType_EVENT_TYPE_UNPUBLISH:
 		tx.RemoveEntry(self.Name, store.NameOf(entry))
+	case weftv1.EventType_EVENT_TYPE_REVOKE:
+		storeRevoked(tx, entry)
 	case weftv1.EventType_EVENT_TYPE_CONNECT, weftv1.EventType_EVENT_TYPE_DISCONNECT:
 		// A disconnect can follow the unpublish, and must not undo it.
 		if present := tx.Entry(self.Name, store.NameOf(entry)); present != nil && present.GetId() == entry.GetId() {

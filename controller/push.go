@@ -92,7 +92,7 @@ func (a *attachment) push(ctx context.Context, stream weftv1.ControlService_Atta
 	heartbeat := time.NewTicker(ownHeartbeatEvery)
 	defer heartbeat.Stop()
 	var responses []*weftv1.AttachResponse
-	var wake <-chan struct{} // nil until the welcome
+	var wake, revoked <-chan struct{} // nil until the welcome
 	for {
 		for _, response := range responses {
 			if err := stream.Send(response); err != nil {
@@ -105,7 +105,10 @@ func (a *attachment) push(ctx context.Context, stream weftv1.ControlService_Atta
 		case <-heartbeat.C:
 			responses = []*weftv1.AttachResponse{{Body: &weftv1.AttachResponse_Heartbeat{Heartbeat: &weftv1.Heartbeat{}}}}
 		case welcome := <-admitted:
-			responses, wake = []*weftv1.AttachResponse{{Body: &weftv1.AttachResponse_Welcome{Welcome: welcome}}}, a.outbox.wake
+			responses, revoked = a.newRevocations()
+			responses, wake = slices.Insert(responses, 0, &weftv1.AttachResponse{Body: &weftv1.AttachResponse_Welcome{Welcome: welcome}}), a.outbox.wake
+		case <-revoked:
+			responses, revoked = a.newRevocations()
 		case <-wake:
 			var err error
 			if responses, err = a.pending(); err != nil {

@@ -18,7 +18,8 @@ func segmentExportCommand() *cobra.Command {
 		Use:   "export NAME (--size N | --file F)",
 		Short: "Publish a segment and hold it until stopped",
 		Long: `Publish a segment of zeros, or a copy of a file, print "ready", and hold the
-segment until stopped. Puts change the segment and never the file.
+segment until stopped. Puts change the segment and never the file. If an admin
+revokes it, unpublish it, say so, and wait to be stopped.
 
 ` + allowHelp + "\n\n" + sizeHelp,
 		Example: `  weft segment export scratch --size 64M
@@ -54,7 +55,15 @@ segment until stopped. Puts change the segment and never the file.
 			return err
 		}
 		fmt.Println("ready")
-		<-ctx.Done()
+		select {
+		case <-segment.Revoked():
+			if err := segment.Unpublish(ctx); err != nil {
+				return fmt.Errorf("an admin has revoked the segment, and it ends here: %w", err)
+			}
+			fmt.Println("revoked by an admin: the segment is unpublished")
+			<-ctx.Done() // a supervisor would answer an exit by publishing it again
+		case <-ctx.Done():
+		}
 		return nil
 	})
 }

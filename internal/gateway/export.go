@@ -6,6 +6,10 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/quota"
@@ -35,7 +39,14 @@ func (s *service) Export(stream weftv1.AgentService_ExportServer) error {
 		return err
 	}
 	defer segment.Close()
+	var stepping sync.Mutex
+	var heeding sync.WaitGroup
+	defer heeding.Wait()
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	heeding.Go(func() { heedRevocations(ctx, segment, &stepping) })
 
+	wasPublished := false
 	for response := new(weftv1.ExportResponse); ; {
 		if err := stream.Send(response); err != nil {
 			return err
@@ -46,13 +57,32 @@ func (s *service) Export(stream weftv1.AgentService_ExportServer) error {
 		} else if err != nil {
 			return err
 		}
-		data, err := s.exportStep(stream.Context(), segment, request)
+		stepping.Lock()
+		data, err := s.exportStep(ctx, segment, request)
 		response = &weftv1.ExportResponse{Name: segment.Name(), Data: data}
-		if err != nil && segment.Name() == "" {
+		stepping.Unlock()
+		if wasPublished = wasPublished || response.GetName() != ""; err != nil && !wasPublished {
 			return err
 		} else if err != nil {
 			response.Failure = failureOf(err).proto() // importers must not lose the segment over it
 		}
+	}
+}
+
+// heedRevocations completes each revocation by an admin between two steps, until
+// ctx ends. Without room for the move, it tries again each second.
+func heedRevocations(ctx context.Context, segment *weft.Segment, stepping *sync.Mutex) {
+	for {
+		select {
+		case <-segment.Revoked():
+		case <-ctx.Done():
+			return
+		}
+		_, _ = backoff.Retry(ctx, func() (struct{}, error) {
+			stepping.Lock()
+			defer stepping.Unlock()
+			return struct{}{}, segment.Unpublish(ctx)
+		}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)))
 	}
 }
 

@@ -119,6 +119,13 @@ type Publication struct {
 	Allow []string `json:"allow,omitempty"`
 	// Generation is what the status page shows while this memory is current.
 	Generation uint64 `json:"generation,omitempty"`
+	// Exposed says that importers may have this memory from an earlier connection.
+	Exposed bool `json:"exposed,omitempty"`
+}
+
+// RevokedByAdmin is what the importers of a segment are told.
+func RevokedByAdmin(name string) *fault.Error {
+	return fault.New(fault.Revoked, "an admin has revoked segment %q: weft events shows who; import it again if its owner publishes it anew", name)
 }
 
 // A segment's status page is written by its exporter alone:
@@ -178,4 +185,6 @@ type Notice struct {
 	Holds access.Right `json:"holds,omitempty"`
 	// Signals is the status page's count at the time of the import.
 	Signals uint64 `json:"signals,omitempty"`
+	// Revoked says that this is no connect: an admin has revoked the segment.
+	Revoked bool `json:"revoked,omitempty"`
 }

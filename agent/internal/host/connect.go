@@ -151,7 +151,7 @@ func (r *registry) share(ctx context.Context, target local.Target, c *client) (g
 		grant = p.grant(right)
 		notice := &local.Notice{Publication: p.id, Peer: caller, Signals: p.memory.signals()}
 		if descriptor := p.memory.descriptorFor(right, caller, p.owner.identity); descriptor != nil {
-			grant.Mapped, notice.Holds = true, right
+			grant.Mapped, notice.Holds, p.exposed = true, right, true
 			for _, file := range []*os.File{descriptor, p.memory.status} {
 				copied, err := shm.Dup(file)
 				if err != nil {

@@ -62,7 +62,8 @@ type Entry struct {
 	Owner           access.Identity
 	// Importers counts a segment's importers, but for those on this host that
 	// connected before the agent last started.
-	Importers int
+	Importers  int
+	Revocation Revocation
 }
 
 // EventType is what happened to an Entry.
@@ -76,6 +77,8 @@ const (
 	Disconnected
 	// Refused has no Entry. A quota has refused Peer, for Reason.
 	Refused
+	// Revoked answers each call of Host.Revoke.
+	Revoked
 )
 
 // Event is a change to the registry.
@@ -150,6 +153,9 @@ func listen(path string) (*net.UnixListener, error) {
 
 // Run serves clients until ctx ends. Their names stay kept for the next agent.
 func (h *Host) Run(ctx context.Context) error {
+	var chasing sync.WaitGroup
+	defer chasing.Wait()
+	chasing.Go(func() { h.registry.chase(ctx) })
 	h.Serve(ctx, h.listener, names.DefaultNamespace, "")
 	return nil
 }

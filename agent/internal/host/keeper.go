@@ -2,6 +2,7 @@ package host
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,12 +19,21 @@ import (
 // the agent restarts. Each client has a folder:
 //
 //	HASH/lock                  locked by a descriptor that the client holds
-//	HASH/KIND/NAMESPACE/NAME   an empty file for each name
+//	HASH/KIND/NAMESPACE/NAME   a record for each name, as JSON
 //
 // The kernel drops the lock when the client dies, so a new agent can tell a
 // client that is slow or stopped from one that is gone. Nothing is synced: a
 // crash of the host ends the clients too.
 type keeper struct{ dir string }
+
+// record is what an agent must know of a name that the one before it served.
+type record struct {
+	// ID is the publication's, or zero if it is not known.
+	ID      uint64 `json:"id"`
+	Revoked *Entry `json:"revoked,omitempty"`
+}
+
+func (r record) isOf(publication uint64) bool { return r.ID == publication || r.ID == 0 }
 
 // clientID is the hash of a client's secret.
 type clientID string
@@ -92,12 +102,34 @@ func (k keeper) alive(id clientID) bool {
 	return unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil
 }
 
-func (k keeper) keep(id clientID, name key) error {
+func (k keeper) keep(id clientID, name key, r record) error {
 	path := k.path(id, name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	return os.WriteFile(path, nil, 0o600)
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	// An agent that is killed here must not lose a revocation.
+	draft := filepath.Join(k.folder(id), "draft")
+	if err := os.WriteFile(draft, data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
+
+// records has an entry for each name, which is empty if its file cannot be read.
+func (k keeper) records(kept map[key]clientID) map[key]record {
+	records := make(map[key]record, len(kept))
+	for name, id := range kept {
+		var r record
+		if data, err := os.ReadFile(k.path(id, name)); err != nil || json.Unmarshal(data, &r) != nil {
+			r = record{}
+		}
+		records[name] = r
+	}
+	return records
 }
 
 // A file that free or forget cannot remove goes when its client is found dead.

@@ -19,7 +19,7 @@ func keptOnDisk(t *testing.T, id clientID) (keeper, *os.File) {
 	k := keeper{t.TempDir()}
 	lock, err := k.lock(id)
 	if err == nil {
-		err = k.keep(id, keptName)
+		err = k.keep(id, keptName, record{})
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -83,7 +83,7 @@ func FuzzKeeper(f *testing.F) {
 		if err != nil {
 			chosen = keptName
 		}
-		if err := k.keep("live", chosen); err != nil {
+		if err := k.keep("live", chosen, record{}); err != nil {
 			t.Fatal(err)
 		}
 		if path := filepath.Join(k.dir, stray); filepath.IsLocal(stray) && os.MkdirAll(filepath.Dir(path), 0o700) == nil {

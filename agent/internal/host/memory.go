@@ -45,6 +45,13 @@ func (m *memory) close() {
 	port.CloseFiles([]*os.File{m.file, m.status, m.readOnly})
 }
 
+// sameAs takes two memories for one if it cannot tell.
+func (m *memory) sameAs(other *memory) bool {
+	a, errA := m.file.Stat()
+	b, errB := other.file.Stat()
+	return errA != nil || errB != nil || os.SameFile(a, b)
+}
+
 // descriptorFor returns the descriptor that gives an importer on this host its
 // right and no more, or nil if there is none and the agent must serve it. The
 // owner's uid and root could reopen a read-only descriptor for writing, and so

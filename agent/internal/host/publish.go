@@ -74,8 +74,10 @@ func (r *registry) publish(c *client, request *local.Request, files []*os.File) 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p, cost := c.published[k], publicationCost(wanted.Allow, mem)
-	if p == nil || p.id != wanted.ID {
-		p = &publication{key: k, id: wanted.ID, owner: c, circuit: request.Circuit, cost: cost}
+	isNew := p == nil || p.id != wanted.ID
+	if isNew {
+		p = &publication{key: k, id: wanted.ID, owner: c, circuit: request.Circuit, cost: cost, allow: wanted.Allow, memory: mem}
+		p.revoked = mem != nil && r.inherit(p, wanted)
 		if p.hold, err = c.account.Take(cost); err != nil {
 			return nil, err
 		}
@@ -87,8 +89,12 @@ func (r *registry) publish(c *client, request *local.Request, files []*os.File) 
 		return nil, err
 	}
 	p.allow, p.list = wanted.Allow, list
-	if mem != nil {
+	if mem != nil && !isNew {
+		p.exposed = p.exposed && mem.sameAs(p.memory)
 		p.serve(mem)
+	}
+	if isNew && p.revoked {
+		r.tellOwner(p)
 	}
 	r.announce()
 	r.report(Published, p, access.Identity{})
@@ -110,16 +116,19 @@ func (r *registry) add(p *publication) (tether *os.File, err error) {
 	if keptFor, kept := r.keptFor(k); r.published[k] != nil || kept && keptFor != c.id {
 		return nil, fault.New(fault.NameTaken, "%s %q is taken: choose another name, or stop its owner", k.kind, k.name).At(r.node)
 	}
-	if err := r.keeper.keep(c.id, k); err != nil {
+	if err := r.keeper.keep(c.id, k, p.record()); err != nil {
 		return nil, fault.New(fault.Internal, "the agent cannot write to its state folder: %v", err).At(r.node)
 	}
 	if k.kind == local.KindSegment {
 		if tether, err = r.tie(p); err != nil {
-			r.keeper.free(c.id, k)
+			if _, kept := r.kept[k]; !kept {
+				r.keeper.free(c.id, k)
+			}
 			return nil, err
 		}
 	}
 	delete(r.kept, k)
+	delete(r.records, k)
 	r.published[k], c.published[k] = p, p
 	return tether, nil
 }
@@ -172,9 +181,7 @@ func (p *publication) serve(mem *memory) {
 			served.Serve(mem.region, importer.right == access.Write)
 		}
 	}
-	if p.memory != nil {
-		p.memory.close()
-	}
+	p.memory.close()
 	p.memory, p.frozen = mem, false
 }
 
@@ -195,11 +202,12 @@ func (r *registry) unpublish(c *client, k key, id uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if p := c.published[k]; p != nil && p.id == id {
+		p.exposed = false // the owner has left the memory first
 		r.remove(p, fault.New(fault.Revoked, "segment %q has been unpublished: import it again once it is back", k.name))
 	} else if r.kept[k] != c.id {
 		return
 	}
-	delete(r.kept, k)
+	r.unkeep(k)
 	r.keeper.free(c.id, k)
 	r.announce()
 }
@@ -211,6 +219,7 @@ func (r *registry) remove(p *publication, reason *fault.Error) {
 	}
 	delete(r.published, p.key)
 	delete(p.owner.published, p.key)
+	delete(r.untold, p)
 	p.hold.Release()
 	r.announce()
 	r.report(Unpublished, p, access.Identity{})

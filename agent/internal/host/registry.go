@@ -53,6 +53,10 @@ type publication struct {
 	// The rest is a segment's.
 	memory *memory
 	frozen bool
+	// exposed is true if an importer may have a descriptor of memory.
+	exposed bool
+	// revoked is set by an admin, and never cleared.
+	revoked bool
 	// tether carries the signals of all importers on other hosts.
 	tether *port.Tether
 	served map[*mux.Served]*importer
@@ -71,7 +75,11 @@ type registry struct {
 	mu        sync.Mutex
 	published map[key]*publication
 	// kept holds the names that clients had before this agent started.
-	kept    map[key]clientID
+	kept map[key]clientID
+	// records has the same keys as kept.
+	records map[key]record
+	// untold holds revoked publications whose owners have yet to get the notice.
+	untold  map[*publication]struct{}
 	clients map[clientID]*client
 	// changed is closed and replaced when a name appears, thaws or goes.
 	changed chan struct{}
@@ -80,6 +88,7 @@ type registry struct {
 func newRegistry(config Config, ledger *quota.Ledger, keeper keeper, kept map[key]clientID) *registry {
 	return &registry{
 		node: config.Node, fabric: config.Fabric, ledger: ledger, keeper: keeper, kept: kept, started: time.Now(),
+		records: keeper.records(kept), untold: make(map[*publication]struct{}),
 		published: make(map[key]*publication), clients: make(map[clientID]*client), changed: make(chan struct{}),
 	}
 }
@@ -91,13 +100,18 @@ func (r *registry) directory() []Entry {
 	for _, p := range r.published {
 		entries = append(entries, p.entry())
 	}
+	for _, was := range r.records {
+		if was.Revoked != nil {
+			entries = append(entries, *was.Revoked)
+		}
+	}
 	return entries
 }
 
 func (p *publication) entry() Entry {
 	e := Entry{
 		Kind: p.key.kind, Namespace: p.key.namespace, Name: p.key.name,
-		ID: p.id, Allow: p.allow, Owner: p.owner.identity, Importers: p.importers,
+		ID: p.id, Allow: p.allow, Owner: p.owner.identity, Importers: p.importers, Revocation: p.revocation(),
 	}
 	if p.memory != nil {
 		e.Size = p.memory.region.Size()
@@ -170,7 +184,7 @@ func (r *registry) restored(c *client) {
 func (r *registry) dropKept(id clientID) {
 	for k, owner := range r.kept {
 		if owner == id {
-			delete(r.kept, k)
+			r.unkeep(k)
 			r.keeper.free(id, k)
 			r.announce()
 		}
@@ -219,6 +233,8 @@ func (r *registry) admit(ctx context.Context, target local.Target, caller access
 	switch {
 	case right == access.None:
 		return fault.New(fault.Permission, "the access list of %s %q does not admit %v: have its owner add a rule", k.kind, k.name, caller).At(r.node)
+	case p.revoked:
+		return r.revokedError(k)
 	case p.circuit && !target.Circuit:
 		return fault.New(fault.Invalid, "endpoint %q takes circuits, not messages: dial it as a circuit", k.name).At(r.node)
 	case !p.circuit && target.Circuit:
@@ -227,13 +243,16 @@ func (r *registry) admit(ctx context.Context, target local.Target, caller access
 	return connect(p, right)
 }
 
-// await returns a publication that is not frozen. It unlocks while it waits.
+// await returns a publication that is revoked or not frozen. It unlocks while it waits.
 func (r *registry) await(ctx context.Context, k key, target local.Target, caller access.Identity) (*publication, error) {
 	var impatient <-chan time.Time
 	for expired := false; ; {
 		p := r.visible(k, caller, target.Follow)
-		if p != nil && !p.frozen {
+		if p != nil && (p.revoked || !p.frozen) {
 			return p, nil
+		}
+		if r.revokedWhileKept(k, caller) {
+			return nil, r.revokedError(k)
 		}
 		if p == nil && !target.Wait {
 			switch {

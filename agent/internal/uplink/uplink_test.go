@@ -52,6 +52,7 @@ func (a *agent) Welcome(self *weftv1.Node)  { a.welcomes <- self }
 func (a *agent) Refuse(_ string, err error) { a.refusals <- err }
 func (a *agent) End(*weftv1.SessionEnd)     {}
 func (a *agent) Peer(*weftv1.Node)          {}
+func (a *agent) Revoke(*weftv1.Entry)       {}
 
 func (a *agent) publish(n int) {
 	a.mu.Lock()
