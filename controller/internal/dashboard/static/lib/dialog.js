@@ -24,7 +24,8 @@ export function toast(tone, text) {
  * @param {...Child} body
  */
 export function openDialog(title, ...body) {
-  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, h("h2", {}, title), ...body);
+  const dialog = h("dialog", { "aria-label": title }, h("h2", {}, title), ...body);
+  dialog.onclose = () => dialog.remove();
   document.body.append(dialog);
   dialog.showModal();
   return dialog;

@@ -4,8 +4,9 @@
 /** @import { FabricEvent } from "./types.js" */
 /** @import { Tone } from "./ui.js" */
 import { h } from "./dom.js";
-import { clock, count, plural, principal, route, words } from "./format.js";
-import { badge, nodeLink, table } from "./ui.js";
+import { capitalize, clock, count, plural, principal, route, words } from "./format.js";
+import { icon } from "./icons.js";
+import { message, nodeLink, table } from "./ui.js";
 
 /**
  * @param {FabricEvent} event
@@ -47,12 +48,28 @@ const repeats = (n) => (Number(n) ? `, and ${count(n)} more like it` : "");
  */
 export const eventText = (event) => [words(event.type), event.node, summarize(event)[1], event.reason].join(" ");
 
+/**
+ * Routine events are plain, so that trouble stands out.
+ * @param {FabricEvent} event
+ */
+function typeBadge(event) {
+  const [tone] = summarize(event);
+  return h("span", { class: `badge ${tone} ${tone === "warn" || tone === "bad" ? "" : "plain"}` }, icon(tone), words(event.trap?.kind ?? event.type));
+}
+
+/** @param {FabricEvent} event */
+function account(event) {
+  // A trap's reason is a whole account already.
+  if (event.trap && event.reason) return [message(capitalize(event.reason)), repeats(event.trap.repeats)];
+  return [summarize(event)[1], event.reason && h("span", { class: "muted" }, ": ", message(event.reason))];
+}
+
 /** @param {FabricEvent[]} events */
 export function eventList(events) {
   return table("Events", [
     { title: "Time", class: "tight muted", cell: (e) => h("time", { datetime: e.time, title: e.time }, clock(e.time)) },
-    { title: "Type", class: "tight", cell: (e) => badge(summarize(e)[0], words(e.type)) },
+    { title: "Type", class: "tight", cell: (e) => typeBadge(e) },
     { title: "Node", class: "tight", cell: (e) => (e.node ? nodeLink(e.node) : "–") },
-    { title: "What happened", class: "prose", cell: (e) => [summarize(e)[1], e.reason && h("span", { class: "muted" }, `: ${e.reason}`)] },
+    { title: "What happened", class: "prose", cell: (e) => account(e) },
   ], events, (e) => e.cursor);
 }

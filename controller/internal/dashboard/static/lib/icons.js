@@ -5,7 +5,7 @@ import { svg } from "./dom.js";
 
 const RING = "M10 2.5a7.5 7.5 0 1 0 0 15a7.5 7.5 0 0 0 0-15z";
 const PATHS = {
-  weft: "M7 2.5v7.5M7 16v1.5M13 2.5V4M13 10v7.5M2.5 7H4M10 7h7.5M2.5 13H10M16 13h1.5",
+  weft: "M2 5.5c4 0 4 9 8 9s4-9 8-9M2 14.5c4 0 4-9 8-9s4 9 8 9",
   overview: "M2 10h3.5l2.5-6 4 12 2.5-6H18",
   topology: "M10 2.5a2 2 0 1 0 0 4a2 2 0 0 0 0-4zM4 13a2 2 0 1 0 0 4a2 2 0 0 0 0-4zM16 13a2 2 0 1 0 0 4a2 2 0 0 0 0-4zM9 6.3l-4 7M11 6.3l4 7M6 15h8",
   matrix: "M3 3h14v14H3zM3 7.7h14M3 12.3h14M7.7 3v14M12.3 3v14",
@@ -20,7 +20,7 @@ const PATHS = {
   idle: `${RING}M7 10h6`,
   info: `${RING}M10 9.5v4M10 6.6v.1`,
   search: "M9 3.5a5.5 5.5 0 1 0 0 11a5.5 5.5 0 0 0 0-11zM13 13l4 4",
-  theme: `${RING}M10 2.5v15M10 7l4-3.3M10 11.5l6.5-5.3M10 16l7.4-6`,
+  theme: "M16.8 12A7.2 7.2 0 1 1 8 3.2a6.3 6.3 0 0 0 8.8 8.8z",
   keys: "M2.5 5h15v10h-15zM6 8.3h.1M10 8.3h.1M14 8.3h.1M7 12h6",
   leave: "M8 3.5H4v13h4M8.5 10H17M14 7l3 3-3 3",
   chevron: "M8 5l5 5-5 5",

@@ -36,6 +36,15 @@ function pager(page, shown, total, more, turn) {
 
 export const noMatch = () => empty("Nothing matches", "Change or clear the filters.");
 
+/** @param {Error} error */
+const isBadFilter = (error) => error instanceof ApiError && error.code === Code.INVALID_ARGUMENT;
+
+/** @param {Error} error Why a filtered list did not load. */
+export function listFailure(error) {
+  if (!isBadFilter(error)) return failure(error);
+  return empty("A filter is not valid", "The name of a node or a namespace starts with a letter or a digit, and holds only those, dots, dashes and underscores.");
+}
+
 /**
  * One page of a list that is held whole.
  * @template T
@@ -83,7 +92,7 @@ export function listing(signal, source) {
   /** @param {Error} thrown */
   function failed(thrown) {
     error = thrown;
-    if (thrown instanceof ApiError && thrown.code === Code.INVALID_ARGUMENT) page = null;
+    if (isBadFilter(thrown)) page = null;
     draw();
   }
 
@@ -97,7 +106,7 @@ export function listing(signal, source) {
     const content = page?.items.length
       ? [source.table(page.items), pager(page.number, page.items.length, page.totalSize, page.nextPageToken !== "", turn)]
       : [page && source.empty()];
-    render(element, error && failure(error), ...content);
+    render(element, error && listFailure(error), ...content);
   }
 
   reload();

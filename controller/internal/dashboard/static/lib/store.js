@@ -1,16 +1,16 @@
 // @ts-check
-// What every view shares: the fabric's status, its latest events, whether the
-// controller answers, and the means to keep other data fresh.
+// What every view shares: the fabric's status, whether the controller answers,
+// and the means to keep other data fresh.
 
-/** @import { FabricEvent, FabricNode, Status } from "./types.js" */
+/** @import { FabricNode, Status } from "./types.js" */
 import { ApiError, Code, get, list } from "./api.js";
 import { sleep, whileVisible } from "./schedule.js";
 import { watchEvents } from "./watch.js";
 
-const RECENT_EVENTS = 30;
 export const MAX_NODES = 20_000;
 const MIN_REST_MS = 500;
 const RETRY_MS = 2000;
+const STATUS_TIMEOUT_MS = 6000;
 
 export const NODE_EVENTS = ["NODE_UP", "NODE_DOWN", "CONFIG"];
 export const SESSION_EVENTS = [...NODE_EVENTS, "SESSION_UP", "SESSION_DOWN", "ROUTE", "GAP"];
@@ -24,11 +24,9 @@ export const store = {
   status: null,
   /** When the status came, by the browser's clock. */
   heardAt: 0,
-  /** @type {FabricEvent[] | null} Newest first. */
-  recent: null,
 };
 
-/** Carries "change", "refresh" and the name of each event type. */
+/** Carries "change", "refresh", "refused", "watch-broken" and the name of each event type. */
 const bus = new EventTarget();
 const announce = (/** @type {string} */ name) => bus.dispatchEvent(new Event(name));
 
@@ -96,25 +94,35 @@ export function followNodes(signal, show, failed) {
 }
 
 /**
- * Keeps the store fresh.
+ * Keeps the store fresh. Refused calls go into the audit trail, so a page that is
+ * signed out asks again only when its user comes back to it.
  * @param {AbortSignal} signal
  */
 export function connect(signal) {
+  let running = new AbortController();
+  const start = () => {
+    running = new AbortController();
+    poll(AbortSignal.any([signal, running.signal]));
+  };
+  bus.addEventListener("refused", () => running.abort(), { signal });
+  addEventListener("focus", () => running.signal.aborted && start(), { signal });
+  start();
+}
+
+/** @param {AbortSignal} signal */
+function poll(signal) {
   const events = [...SESSION_EVENTS, "PUBLISH", "UNPUBLISH", "REVOKE", "TRAP", "watch-broken"];
-  follow(signal, { events, everyMs: 3000, failed: lose }, async (shown) => {
-    store.status = await get("/v1/status", {}, shown);
+  follow(signal, { events, everyMs: 2000, failed: lose }, async (shown) => {
+    store.status = await get("/v1/status", {}, AbortSignal.any([shown, AbortSignal.timeout(STATUS_TIMEOUT_MS)]));
     const recovered = store.connection === "disconnected" || store.connection === "signed-out";
     Object.assign(store, { connection: "live", failure: "", heardAt: Date.now() });
     announce("change");
     if (recovered) refreshAll();
   });
-  watchEvents(signal, {}, RECENT_EVENTS, {
-    listed(latest) {
-      store.recent = latest;
-      announce("change");
-    },
+  watchEvents(signal, {}, 1, {
+    // What happened before the watch began has not been announced.
+    listed: refreshAll,
     added(latest) {
-      store.recent = [...latest, ...(store.recent ?? [])].slice(0, RECENT_EVENTS);
       for (const type of new Set(latest.map((event) => event.type))) announce(type.replace("EVENT_TYPE_", ""));
     },
     broken: () => announce("watch-broken"),
@@ -126,6 +134,9 @@ function lose(error) {
   const refused = error instanceof ApiError && (error.code === Code.UNAUTHENTICATED || error.code === Code.PERMISSION_DENIED);
   store.connection = refused ? "signed-out" : "disconnected";
   store.failure = error.message;
-  if (refused) Object.assign(store, { status: null, recent: null });
+  if (refused) {
+    store.status = null;
+    announce("refused");
+  }
   announce("change");
 }

@@ -1,7 +1,7 @@
 // @ts-check
 // The API's messages as JSON. proto/weft/v1 says what each field means.
 
-/** @typedef {{id: number, name: string, labels: Record<string, string>, addresses: string[], incarnation: string, state: string, since: string | null, connected: boolean}} FabricNode */
+/** @typedef {{id: number, name: string, labels: Record<string, string>, addresses: string[], incarnation: string, state: string, since: string | null, connected: boolean, reason: string}} FabricNode */
 /** @typedef {{kind: string, via: string, address: string, reason: string}} Route */
 /** @typedef {{nodeA: string, nodeB: string, epoch: string, state: string, since: string | null, reason: string, route: Route | null}} Session */
 /** @typedef {{node: string, uid: number, gid: number, namespace: string, serviceAccount: string}} Principal */

@@ -60,6 +60,12 @@ export function nodeBadge(node) {
 /** @param {string} name */
 export const nodeLink = (name) => h("a", { href: nodeHref(name), class: "name" }, name);
 
+/**
+ * A message from the server, which puts commands between backticks.
+ * @param {string} text
+ */
+export const message = (text) => h("span", {}, text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", { class: "chip" }, part) : part)));
+
 /** @param {string[]} texts */
 export const chips = (texts) => h("span", { class: "chips" }, texts.map((text) => h("code", { class: "chip" }, text)));
 
@@ -130,4 +136,4 @@ export function empty(title, advice, command) {
 export const loading = () => h("div", { class: "empty muted loading", role: "status", key: "loading" }, "Loading…");
 
 /** @param {Error} error */
-export const failure = (error) => h("p", { class: "notice bad", role: "alert", key: "failure" }, icon("bad"), capitalize(error.message));
+export const failure = (error) => h("p", { class: "notice bad", role: "alert", key: "failure" }, icon("bad"), message(capitalize(error.message)));

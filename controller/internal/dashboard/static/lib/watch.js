@@ -8,6 +8,8 @@ import { sleep, whileVisible } from "./schedule.js";
 
 const FIRST_RETRY_MS = 500;
 const LAST_RETRY_MS = 5000;
+/** A dead connection looks like a quiet fabric, so no stream is trusted for longer. */
+const RENEW_MS = 60_000;
 
 /**
  * Lists the latest events and then streams new ones. A broken stream resumes
@@ -27,6 +29,7 @@ export function watchEvents(signal, filter, backlog, on) {
     let cursor = null;
     let retryMs = FIRST_RETRY_MS;
     while (!shown.aborted) {
+      const renewal = AbortSignal.timeout(RENEW_MS);
       try {
         if (cursor === null) {
           /** @type {{events: FabricEvent[], cursor: string, nextPageToken: string}} */
@@ -35,7 +38,7 @@ export function watchEvents(signal, filter, backlog, on) {
           on.listed(page.events, page.nextPageToken);
         }
         /** @type {AsyncGenerator<{events: FabricEvent[], cursor: string}>} */
-        const batches = stream("/v1/events:watch", { ...filter, cursor }, shown);
+        const batches = stream("/v1/events:watch", { ...filter, cursor }, AbortSignal.any([shown, renewal]));
         for await (const batch of batches) {
           retryMs = FIRST_RETRY_MS;
           cursor = batch.cursor;
@@ -43,6 +46,7 @@ export function watchEvents(signal, filter, backlog, on) {
         }
       } catch (error) {
         if (shown.aborted) return;
+        if (renewal.aborted) continue;
         if (error instanceof ApiError && error.code !== Code.UNREACHABLE && error.code !== Code.UNAVAILABLE) cursor = null;
         on.broken(/** @type {Error} */ (error));
       }

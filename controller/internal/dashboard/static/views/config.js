@@ -11,7 +11,7 @@ import { capitalize, count, plural } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { pageOf } from "../lib/listing.js";
 import { follow, onChange, store } from "../lib/store.js";
-import { badge, card, chips, empty, facts, failure, loading, nodeLink, pageHeader, pairs, since, table } from "../lib/ui.js";
+import { badge, card, chips, empty, facts, failure, loading, message, nodeLink, pageHeader, pairs, since, table } from "../lib/ui.js";
 
 const REVISIONS = 8;
 
@@ -79,7 +79,7 @@ function rolloutCard({ phase, revision, enabledRevision, agents, lagging, reason
   if (phase === "CONFIG_PHASE_UNSPECIFIED" || revision === "0") return false;
   if (phase === "CONFIG_PHASE_ROLLED_BACK") {
     return card("Rollout", badge("warn", "Rolled back"),
-      h("p", { class: "pad" }, h("strong", {}, `Revision ${revision} was rolled back, and revision ${enabledRevision} stays enabled. `), capitalize(reason)));
+      h("p", { class: "pad" }, h("strong", {}, `Revision ${revision} was rolled back, and revision ${enabledRevision} stays enabled. `), message(capitalize(reason))));
   }
   const done = phase === "CONFIG_PHASE_DONE";
   const at = done ? PHASES.length : PHASES.findIndex(([value]) => value === phase);
@@ -92,7 +92,7 @@ function rolloutCard({ phase, revision, enabledRevision, agents, lagging, reason
   const progress = `${count(agents)} of ${plural(agents + lagging, "attached agent")} ${done ? "enabled it" : "passed this phase"}.`;
   return card("Rollout", done ? badge(lagging ? "warn" : "ok", `Revision ${revision} is enabled`) : badge("info", `Rolling out revision ${revision}`),
     h("ol", { class: "phases" }, steps),
-    h("footer", {}, progress, lagging > 0 && ` Waiting for ${count(lagging)}.`));
+    h("footer", {}, progress, lagging > 0 && (done ? " The rest did not confirm in time." : " Waiting for the rest.")));
 }
 
 /** @param {Configuration} config */

@@ -9,9 +9,9 @@ import { h, render } from "../lib/dom.js";
 import { eventList, eventText } from "../lib/events.js";
 import { choiceFilter, matches, textFilter } from "../lib/filters.js";
 import { count, plural } from "../lib/format.js";
-import { noMatch } from "../lib/listing.js";
+import { listFailure, noMatch } from "../lib/listing.js";
 import { restartable, sleep } from "../lib/schedule.js";
-import { empty, failure, loading, pageHeader } from "../lib/ui.js";
+import { empty, loading, pageHeader } from "../lib/ui.js";
 import { watchEvents } from "../lib/watch.js";
 
 const FETCHED = 500;
@@ -52,7 +52,7 @@ export function mount(root, { signal }) {
   let drawDue = false;
 
   const watch = restartable(signal, (current) => {
-    held = frozen = null;
+    held = frozen = error = null;
     rows = ROWS;
     watchEvents(current, serverFilter(), FETCHED, {
       listed(events, olderToken) {
@@ -99,7 +99,7 @@ export function mount(root, { signal }) {
       h("span", { class: "muted" }, frozen && `Paused, with ${plural(missed, "new event")}`),
       h("button", { id: "pause", onclick: togglePause }, frozen ? "Resume" : "Pause"));
     const stretch = frozen ?? held;
-    render(body, error && failure(error), ...(stretch ? content(stretch) : [!error && loading()]));
+    render(body, error && listFailure(error), ...(stretch ? content(stretch) : [!error && loading()]));
   }
 
   /** @param {Stretch} stretch */

@@ -11,7 +11,9 @@ import { count, rate } from "../lib/format.js";
 import { pageOf } from "../lib/listing.js";
 import { followRates } from "../lib/rates.js";
 import { followNodes, isAdmin } from "../lib/store.js";
-import { chips, empty, failure, loading, nodeBadge, nodeLink, pageHeader, pairs, since, table } from "../lib/ui.js";
+import { chips, empty, failure, loading, message, nodeBadge, nodeLink, pageHeader, pairs, since, table } from "../lib/ui.js";
+
+const LABELS_IN_ROW = 3;
 
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -86,6 +88,17 @@ function choose(nodes, readings) {
     .sort((a, b) => weight(b) - weight(a));
 }
 
+/** @param {FabricNode} node */
+function notes({ labels, reason }) {
+  const all = pairs(labels);
+  const rest = all.length - LABELS_IN_ROW;
+  return [
+    chips(all.slice(0, LABELS_IN_ROW)),
+    rest > 0 && h("span", { class: "muted nowrap", title: all.join("\n") }, ` and ${count(rest)} more`),
+    reason && h("span", { class: "sub" }, message(reason)),
+  ];
+}
+
 /**
  * @param {FabricNode[]} nodes
  * @param {Map<string, Reading>} readings
@@ -105,11 +118,10 @@ function nodeTable(nodes, readings) {
     },
   });
   return table("Nodes", [
-    { title: "Name", class: "nowrap", cell: (node) => nodeLink(node.name) },
+    { title: "Name", class: "nowrap", cell: (node) => [nodeLink(node.name), h("span", { class: "sub", title: node.addresses.join("\n") }, node.addresses[0])] },
     { title: "State", cell: nodeBadge },
     { title: "Since", class: "muted age", cell: (node) => since(node.since) },
-    { title: "Address", class: "nowrap", cell: (node) => h("code", { title: node.addresses.join("\n") }, node.addresses[0]) },
-    nodes.some((node) => pairs(node.labels).length) && { title: "Labels", class: "prose", cell: (node) => chips(pairs(node.labels)) },
+    nodes.some((node) => node.reason || pairs(node.labels).length) && { title: nodes.some((node) => node.reason) ? "Labels and cause" : "Labels", class: "prose", cell: notes },
     measured("Sessions", "", ({ totals }) => count(totals.sessions)),
     measured("Clients", "", ({ totals }) => count(totals.clients)),
     measured("Sent", "rate", ({ rates }) => rates && rate(rates.sent)),

@@ -2,19 +2,23 @@
 // The verdict, what needs attention, and the fabric in figures.
 
 /** @import { Reading } from "../lib/rates.js" */
-/** @import { Counts, Problem, Status, ViewContext } from "../lib/types.js" */
+/** @import { Counts, FabricEvent, Problem, Status, ViewContext } from "../lib/types.js" */
 import { href, nodeHref } from "../lib/address.js";
+import { list } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { eventList } from "../lib/events.js";
-import { bytes, capitalize, count, plural, rate } from "../lib/format.js";
+import { bytes, count, plural, rate } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { followRates } from "../lib/rates.js";
-import { onChange, store } from "../lib/store.js";
-import { badge, card, empty, failure, loading, nodeLink, pageHeader, since, stat } from "../lib/ui.js";
+import { SESSION_EVENTS, follow, onChange, store } from "../lib/store.js";
+import { badge, card, empty, failure, loading, message, nodeLink, pageHeader, since, stat } from "../lib/ui.js";
 
 const FIRST_PROBLEMS = 4;
 const BUSIEST = 7;
 const RECENT = 8;
+
+/** Clients come and go too often to be news. */
+const NOTABLE = [...SESSION_EVENTS, "PUBLISH", "UNPUBLISH", "REVOKE", "TRAP", "AUDIT"];
 
 /**
  * @param {HTMLElement} root
@@ -23,10 +27,12 @@ const RECENT = 8;
 export function mount(root, { signal }) {
   /** @type {Map<string, Reading> | Error | null} */
   let readings = null;
+  /** @type {FabricEvent[] | Error | null} */
+  let recent = null;
   let allProblems = false;
 
   function draw() {
-    const { status, recent } = store;
+    const { status } = store;
     if (!status) return;
     render(root,
       pageHeader("Overview", `Fabric ${status.fabric} · ${plural(status.counts.controllers, "controller")} · Weft ${status.version}`),
@@ -38,8 +44,7 @@ export function mount(root, { signal }) {
       figures(status.counts),
       h("div", { class: "overview-columns", key: "columns" },
         card("Busiest nodes", h("a", { href: href("nodes", { sort: "traffic" }) }, "All nodes"), busiest(readings)),
-        card("Recent events", h("a", { href: href("events") }, "All events"),
-          recent ? (recent.length ? eventList(recent.slice(0, RECENT)) : empty("Nothing has happened yet", "Events appear here as they come.")) : loading())));
+        card("Recent events", h("a", { href: href("events") }, "All events"), recentEvents(recent))));
   }
 
   /** @param {Map<string, Reading> | Error} next */
@@ -48,8 +53,25 @@ export function mount(root, { signal }) {
     draw();
   }
 
+  /** @param {FabricEvent[] | Error} next */
+  function listed(next) {
+    recent = next;
+    draw();
+  }
+
   onChange(signal, draw);
   followRates(signal, read, read);
+  follow(signal, { events: NOTABLE, failed: listed }, async (shown) => {
+    const query = { types: NOTABLE.map((type) => `EVENT_TYPE_${type}`), newestFirst: true };
+    listed((await list("/v1/events", "events", query, RECENT, shown)).items);
+  });
+}
+
+/** @param {FabricEvent[] | Error | null} events */
+function recentEvents(events) {
+  if (!events) return loading();
+  if (events instanceof Error) return failure(events);
+  return events.length ? eventList(events) : empty("Nothing has happened yet", "Events appear here as they come.");
 }
 
 /** @param {Counts} counts */
@@ -64,9 +86,10 @@ function verdict({ health, counts, problems, problemsOmitted }) {
   let [tone, title, text] = ["ok", "The fabric is healthy", `${up} Nothing needs attention.`];
   if (health === "SEVERITY_CRITICAL") [tone, title, text] = ["bad", "Part of the fabric cannot be reached", `${up} ${attention}`];
   else if (health === "SEVERITY_WARNING") [tone, title, text] = ["warn", "The fabric is degraded", `${up} ${attention}`];
-  else if (!nodeTotal(counts)) [tone, title, text] = ["idle", "No node has joined yet", "Make a token with “weft token create”, and start “weft agent” with it on each host."];
+  else if (!nodeTotal(counts)) [tone, title, text] = ["idle", "No node has joined yet", "Make a token with `weft token create`, and start `weft agent` with it on each host."];
+  if (store.connection !== "live") [tone, title, text] = ["idle", "The fabric’s health is unknown", `When last heard: ${text}`];
   return h("section", { id: "verdict", key: "verdict", class: tone, role: "status", "data-health": health },
-    icon(tone), h("div", {}, h("h2", {}, title), h("p", {}, text)));
+    icon(tone), h("div", {}, h("h2", {}, title), h("p", {}, message(text))));
 }
 
 /**
@@ -84,16 +107,19 @@ function problems({ problems, problemsOmitted }, all, toggle) {
 
 /** @param {Problem} p */
 function problem(p) {
+  const [what] = p.summary.split(/[:;] /);
   const link = (/** @type {string} */ to, /** @type {string} */ text) => h("a", { href: to }, text);
   return h("li", { key: `${p.kind} ${p.node} ${p.peer}`, "data-kind": p.kind },
     h("div", {}, p.severity === "SEVERITY_CRITICAL" ? badge("bad", "Critical") : badge("warn", "Warning")),
     h("div", {},
-      h("strong", {}, p.summary),
-      h("p", { class: "muted" }, capitalize(p.remedy)),
+      h("p", {}, h("strong", {}, what), message(p.summary.slice(what.length))),
+      h("p", { class: "muted" }, message(p.remedy)),
       h("p", { class: "links" },
         [p.node, p.peer].filter(Boolean).map((name) => link(nodeHref(name), `Node ${name}`)),
-        p.peer && link(href("matrix"), "Reachability"),
-        /config|rollout/.test(p.kind) && link(href("config"), "Configuration"),
+        /^(peer|path)-/.test(p.kind) && link(href("matrix"), "Reachability"),
+        /^(session|link|rdma)-/.test(p.kind) && link(href("sessions", { node: p.node }), "Sessions"),
+        p.kind === "revocation-pending" && link(href("segments", { node: p.node }), "Segments"),
+        /^rollout-|never-joined/.test(p.kind) && link(href("config"), "Configuration"),
         link(href("events", { node: p.node }), "Events"))),
     p.since && h("span", { class: "muted" }, since(p.since)));
 }
@@ -111,7 +137,7 @@ function figures(c) {
     stat("Sampled paths", of(c.pathsUp, c.pathsUp + c.pathsDown), note({ down: c.pathsDown }, "None down"), href("matrix")),
     stat("Sessions", count(c.sessionsUp), note({ "on RDMA": c.sessionsRdma, relayed: c.sessionsRelayed }, "None relayed"), href("sessions")),
     stat("Segments", count(c.segments), `${bytes(c.segmentBytes)} shared`, href("segments", { kind: "segment" })),
-    stat("Endpoints", count(c.endpoints), "For messages and circuits", href("segments", { kind: "endpoint" })));
+    stat("Endpoints", count(c.endpoints), "Taking messages", href("segments", { kind: "endpoint" })));
 }
 
 /** @param {Map<string, Reading> | Error | null} readings */

@@ -8,10 +8,10 @@ import { param } from "../lib/address.js";
 import { list } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { choiceFilter, chosenEnum, textFilter } from "../lib/filters.js";
-import { capitalize, clock, count, duration, route, words } from "../lib/format.js";
+import { clock, count, duration, route, words } from "../lib/format.js";
 import { PAGE_SIZE, listing, noMatch, rowDetail } from "../lib/listing.js";
 import { SESSION_EVENTS, isAdmin } from "../lib/store.js";
-import { badge, empty, nodeLink, pageHeader, since, table } from "../lib/ui.js";
+import { badge, empty, message, nodeLink, pageHeader, since, table } from "../lib/ui.js";
 
 const SEARCHED_EVENTS = 2000;
 
@@ -54,7 +54,7 @@ export function mount(root, { signal }) {
 
 /** @param {Session} session */
 function routeOrEnd(session) {
-  if (!session.route) return capitalize(session.reason) || "–";
+  if (!session.route) return message(session.reason || "–");
   const { address, reason } = session.route;
   return [route(session.route), " ", h("code", { class: "muted" }, address), reason && h("p", { class: "muted" }, `Not on RDMA: ${reason}`)];
 }
@@ -85,15 +85,16 @@ function epochTable({ epochs, cut }) {
   if (!epochs.length) return [h("p", { class: "muted" }, "The history holds no event of this pair."), note];
   /** @param {Epoch} epoch */
   const lasted = ({ up, ends: [end] }) => (up && end ? duration(Math.max(0, Date.parse(end.time) - Date.parse(up.time)) / 1000) : "–");
-  /** @param {FabricEvent} end */
-  const account = (end) => h("p", {}, h("span", { class: "muted" }, `${end.node}: `), end.reason);
+  /** @param {FabricEvent[]} ends Both agents and the controller may report one, and may differ. */
+  const reasons = (ends) => [...Map.groupBy(ends, (end) => end.reason)].map(([reason, same], _, all) =>
+    h("p", {}, message(reason), all.length > 1 && h("span", { class: "muted" }, ` (at ${[...new Set(same.map((end) => end.node))].join(" and ")})`)));
   return [
     table("Epochs", [
       { title: "Epoch", class: "tight", cell: (e) => e.epoch },
       { title: "Came up", class: "tight", cell: (e) => (e.up ? clock(e.up.time) : "–") },
       { title: "Ended", class: "tight", cell: (e) => (e.ends.length ? clock(e.ends[0].time) : "–") },
       { title: "Lasted", class: "tight num", cell: lasted },
-      { title: "Why it ended", class: "prose", cell: (e) => (e.ends.length ? e.ends.map(account) : h("span", { class: "muted" }, "No end is recorded")) },
+      { title: "Why it ended", class: "prose", cell: (e) => (e.ends.length ? reasons(e.ends) : h("span", { class: "muted" }, "No end is recorded")) },
     ], epochs, (e) => e.epoch),
     note,
   ];
