@@ -16,6 +16,9 @@ const lastCountPatience = 100 * time.Millisecond
 // meter counts what a client writes to ports that the agent has no part in. It
 // looks at their rings from the side, so sending does nothing for it.
 type meter struct {
+	// sending keeps Close from passing a count that is taken and not yet written.
+	sending sync.Mutex
+
 	mu    sync.Mutex
 	ports []*port.Port
 	// running says that a goroutine is in keepCounting.
@@ -56,8 +59,19 @@ func (c *Client) sendLastCount() {
 
 // sendCount drops the count if there is no agent, whose totals end with it.
 func (c *Client) sendCount(ctx context.Context) {
-	if bytes, agent := c.meter.take(), c.current(); bytes > 0 && agent != nil {
-		_, _, _ = agent.ask(ctx, local.Request{Op: local.OpCount, Bytes: bytes})
+	answers := make(chan answer, 1)
+	c.meter.sending.Lock()
+	bytes, agent := c.meter.take(), c.current()
+	if bytes == 0 || agent == nil {
+		c.meter.sending.Unlock()
+		return
+	}
+	agent.write(local.Request{ID: agent.register(answers), Op: local.OpCount, Bytes: bytes})
+	c.meter.sending.Unlock()
+	select {
+	case <-answers:
+	case <-agent.lost:
+	case <-ctx.Done():
 	}
 }
 

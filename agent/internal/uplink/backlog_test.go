@@ -34,3 +34,14 @@ func TestBatchesAccountForEveryEventOnce(t *testing.T) {
 		})
 	})
 }
+
+func TestOnlyEventsPushedOutCountAsDropped(t *testing.T) {
+	u := &Uplink{backlog: backlog{limit: 3}}
+	for range 5 {
+		u.Report(&weftv1.Event{})
+	}
+	u.acknowledged(4)
+	if got, want := u.Stats(), (Stats{Backlog: 1, Dropped: 2}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
