@@ -11,7 +11,7 @@ GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc \
 	$(TOOLS)/protoc-gen-grpc-gateway $(TOOLS)/protoc-gen-openapiv2 $(TOOLS)/protoc-gen-doc
 GENERATED  := proto api-docs controller/internal/web/gateway
 
-.PHONY: build build-rdma image manifests test test-python test-lab test-rdma test-helm test-k8s chaos race lint lint-rdma vet generate check-generated fuzz demo bench bench-scale clean
+.PHONY: build build-rdma image manifests test test-python test-lab test-rdma test-api test-ui screenshots test-helm test-k8s chaos race lint lint-rdma vet generate check-generated fuzz demo bench bench-scale clean
 
 build:
 	$(GO) build -o bin/weft ./cmd/weft
@@ -54,6 +54,18 @@ chaos:
 # Needs Debian, qemu-system-x86, kmod, ibverbs-providers and what build-rdma does.
 test-rdma:
 	test/lab/test-rdma
+
+# Needs bash, curl, jq, grpcurl and promtool.
+test-api: build
+	$(TEST) -tags api ./test/apiguide ./test/metrics
+
+# Needs chromium.
+test-ui: build
+	$(TEST) -tags ui -run TestDashboard ./test/ui
+
+# Needs chromium. It takes some minutes.
+screenshots: build
+	$(TEST) -tags ui -v -run TestScreenshots ./test/ui -screenshots "$(CURDIR)/bin/screenshots"
 
 # Needs helm and openssl.
 test-helm:
