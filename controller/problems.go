@@ -38,13 +38,13 @@ var (
 	nodeDown = &problemKind{"node-down", critical,
 		"Run `weft doctor` on NODE and start its agent. If it has gone for good, run `weft node remove NODE`."}
 	peerUnreachable = &problemKind{"peer-unreachable", critical,
-		"Run `weft trace PEER` on NODE. Check the firewall and the addresses that the agents advertise, or add a relay."}
+		"Run `weft trace` from each of NODE and PEER to the other. Check the firewall and the addresses that the agents advertise, or add a relay."}
 	nodeDetached = &problemKind{"node-detached", warning,
 		"Run `weft doctor` on NODE, and check its way to the controller. It starts no session until then."}
 	nodeNeverJoined = &problemKind{"node-never-joined", warning,
 		"Start the agent of NODE, or take it out of the configuration."}
 	pathDown = &problemKind{"path-down", warning,
-		"Run `weft trace PEER` on NODE, and check the network behind that path."}
+		"Run `weft trace` from each of NODE and PEER to the other, and check the network behind that path."}
 	linkUnstable = &problemKind{"link-unstable", warning,
 		"Check the network between NODE and PEER, and the load of both hosts."}
 	sessionStuck = &problemKind{"session-stuck", warning,

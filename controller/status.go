@@ -15,7 +15,7 @@ import (
 )
 
 // A survey is reused for surveyReuse times as long as it took. So a small fabric's
-// status is always fresh, and any number of callers cost a large one 2% of a CPU.
+// status is always fresh, and many callers cost a large one no more than one does.
 const (
 	surveyReuse  = 50
 	maxSurveyAge = time.Second
@@ -55,7 +55,7 @@ func (s *statusService) survey() *survey {
 	if now := time.Now(); now.After(s.expires) {
 		inStep := s.store.Term() != nil
 		s.store.Read(func(v *store.View) { s.latest = surveyFabric(v, inStep, now) })
-		s.expires = now.Add(min(surveyReuse*time.Since(now), maxSurveyAge))
+		s.expires = time.Now().Add(min(surveyReuse*time.Since(now), maxSurveyAge))
 	}
 	return s.latest
 }

@@ -132,8 +132,7 @@ func (s *surveyor) sessions() {
 func (s *surveyor) paths() {
 	cut, impaired := pairFaults{}, pairFaults{}
 	for name := range s.view.Nodes() {
-		paths := findingsOf(s.view, name).GetPaths()
-		for _, path := range paths {
+		for _, path := range findingsOf(s.view, name).GetPaths() {
 			if path.GetUp() {
 				s.counts.PathsUp++
 				continue
@@ -147,7 +146,7 @@ func (s *surveyor) paths() {
 				way = "via " + path.GetVia()
 			}
 			faults := cut
-			if slices.ContainsFunc(paths, func(other *weftv1.PathStatus) bool { return other.GetUp() && other.GetTo() == to }) {
+			if s.reaches(name, to) || s.reaches(to, name) {
 				faults = impaired
 			}
 			var since time.Time
@@ -161,24 +160,20 @@ func (s *surveyor) paths() {
 	s.blame(pathDown, impaired, "A path between %s and %s is down, but another works; %s")
 }
 
+func (s *surveyor) reaches(from, to string) bool {
+	return slices.ContainsFunc(findingsOf(s.view, from).GetPaths(), func(path *weftv1.PathStatus) bool { return path.GetUp() && path.GetTo() == to })
+}
+
 func (s *surveyor) directory() {
+	census := s.view.Census()
+	s.counts.Segments, s.counts.Endpoints, s.counts.SegmentBytes = uint32(census.Segments), uint32(census.Endpoints), census.SegmentBytes
 	unfinished := func(entry *weftv1.Entry, why string) {
 		s.add(revocationPending, trouble{node: entry.GetNode(), key: revocationKey(entry), summary: func() string {
 			return fmt.Sprintf("Segment %s/%s on %s is being revoked, but %s", entry.GetNamespace(), entry.GetName(), entry.GetNode(), why)
 		}})
 	}
-	for name := range s.view.Nodes() {
-		for _, entry := range s.view.Entries(name) {
-			if entry.GetKind() != weftv1.EntryKind_ENTRY_KIND_SEGMENT {
-				s.counts.Endpoints++
-				continue
-			}
-			s.counts.Segments++
-			s.counts.SegmentBytes += entry.GetSize()
-			if entry.GetRevocation() == weftv1.Revocation_REVOCATION_PENDING {
-				unfinished(entry, "its owner has not moved the memory, which a process on that host may still have mapped")
-			}
-		}
+	for entry := range s.view.PendingRevocations() {
+		unfinished(entry, "its owner has not moved the memory, which a process on that host may still have mapped")
 	}
 	for _, order := range revocations.All(s.view) {
 		if revocationOf(s.view, order) == weftv1.Revocation_REVOCATION_REQUESTED {

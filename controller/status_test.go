@@ -135,6 +135,12 @@ func TestStatusNamesRecentlyRefusedClientsAndIsBounded(t *testing.T) {
 	a.report(flood...)
 	want := append(slices.Repeat([]string{"quota-refused n1: too many names"}, 20), "revocation-pending n1: default/s")
 	equal(t, awaitProblems(t, c, want...).GetProblemsOmitted(), 5)
+
+	revoked.Entry.Revocation = weftv1.Revocation_REVOCATION_DONE
+	a.report(revoked, about(publish, "t"))
+	equal(t, awaitProblems(t, c, want[:20]...).GetCounts().GetSegments(), 2)
+	a.report(about(unpublish, "s"))
+	ct.Await(t, "one segment is left", func() bool { return awaitProblems(t, c, want[:20]...).GetCounts().GetSegmentBytes() == 4096 })
 }
 
 func TestStatusFollowsARollout(t *testing.T) {

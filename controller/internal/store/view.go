@@ -27,6 +27,8 @@ type View struct {
 	holders  map[string][]string  // nodes in order, by Name
 	replicas map[string]struct{}  // by lease, in decimal
 	groups   map[string]Group     // by NAMESPACE/NAME
+	census   Census
+	revoking map[*weftv1.Entry]struct{}
 	history  history
 	tables   map[string]rows // by the name of a Table
 }
@@ -63,6 +65,7 @@ func newView() *View {
 		holders:  map[string][]string{},
 		replicas: map[string]struct{}{},
 		groups:   map[string]Group{},
+		revoking: map[*weftv1.Entry]struct{}{},
 	}
 }
 
@@ -107,12 +110,7 @@ func (v *View) Entries(node string) iter.Seq2[string, *weftv1.Entry] {
 }
 
 // CountEntries returns the size of the directory.
-func (v *View) CountEntries() (n int) {
-	for _, row := range v.entries {
-		n += len(row)
-	}
-	return n
-}
+func (v *View) CountEntries() int { return v.census.Segments + v.census.Endpoints }
 
 // Holders returns the nodes that publish a [Name], in order.
 func (v *View) Holders(name string) []string { return slices.Clone(v.holders[name]) }
@@ -158,6 +156,7 @@ func (v *View) put(key string, value []byte, revision int64, observer Observer) 
 			return err
 		}
 		node, name, _ := strings.Cut(rest, "/")
+		v.recount(v.entries[node][name], entry)
 		v.entries.set(node, name, entry)
 		if at, held := slices.BinarySearch(v.holders[name], node); !held {
 			v.holders[name] = slices.Insert(v.holders[name], at, node)
@@ -203,6 +202,7 @@ func (v *View) remove(key string) {
 		v.sessions.remove(first, second)
 		v.sessions.remove(second, first)
 	case directoryTable:
+		v.recount(v.entries[first][second], nil)
 		v.entries.remove(first, second)
 		if at, held := slices.BinarySearch(v.holders[second], first); held {
 			v.holders[second] = slices.Delete(v.holders[second], at, at+1)
