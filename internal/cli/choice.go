@@ -43,9 +43,6 @@ func (c *choices) Set(text string) error {
 	return nil
 }
 
-// offers is what the shell completes the flag with.
-func (c *choice) offers() []string { return c.words }
-
 func alternatives(words []string) string {
 	last := len(words) - 1
 	return strings.Join(words[:last], ", ") + " or " + words[last]

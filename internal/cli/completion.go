@@ -14,6 +14,7 @@ import (
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/admin"
 	"github.com/weftfabric/weft/internal/names"
+	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -56,8 +57,11 @@ func addCompletions(cmd *cobra.Command) {
 	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
 		placeholder, _ := pflag.UnquoteUsage(f)
 		complete := completerOf(cmd, placeholder)
-		if value, has := f.Value.(interface{ offers() []string }); has {
-			complete = fixed(value.offers())
+		switch value := f.Value.(type) {
+		case *choice:
+			complete = fixed(value.words)
+		case *choices:
+			complete = lastOfList(value.words)
 		}
 		_ = cmd.RegisterFlagCompletionFunc(f.Name, complete) // which keeps any that the flag has
 	})
@@ -83,7 +87,12 @@ func completerOf(cmd *cobra.Command, placeholder string) cobra.CompletionFunc {
 		}
 		return live(entryNames(weftv1.EntryKind_ENTRY_KIND_ENDPOINT))
 	case "ROLE":
+		if cmd.Name() == "dashboard" {
+			return fixed([]string{string(pki.RoleAdmin), string(pki.RoleViewer)})
+		}
 		return fixed(roles)
+	case "format":
+		return fixed([]string{string(formatText), string(formatJSON)})
 	case "SHELL":
 		return fixed(shells)
 	case "level":
@@ -98,6 +107,19 @@ func completerOf(cmd *cobra.Command, placeholder string) cobra.CompletionFunc {
 
 func fixed(words []string) cobra.CompletionFunc {
 	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+}
+
+// lastOfList completes what follows the last comma.
+func lastOfList(words []string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
+		before := typed[:strings.LastIndex(typed, ",")+1]
+		for _, word := range words {
+			if strings.HasPrefix(before+word, typed) {
+				offers = append(offers, before+word)
+			}
+		}
+		return offers, cobra.ShellCompDirectiveNoFileComp
+	}
 }
 
 // A nameSource asks the fabric for names, which need not all start with typed.

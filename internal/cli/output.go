@@ -32,8 +32,6 @@ func (f *format) Type() string { return "format" }
 
 func (f *format) String() string { return string(*f) }
 
-func (f *format) offers() []string { return []string{string(formatText), string(formatJSON)} }
-
 func (f *format) Set(text string) error {
 	if text != string(formatText) && text != string(formatJSON) {
 		return errors.New("use text or json")

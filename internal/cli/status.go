@@ -126,7 +126,7 @@ func (r statusReport) lines() []string {
 	for _, p := range r.Problems {
 		summary := p.Summary
 		if !p.Since.IsZero() { // by the controller's clock, like Time
-			summary += " (since " + humanize.RelTime(p.Since, r.Time, "ago", "from now") + ")"
+			summary += " (" + humanize.RelTime(p.Since, r.Time, "ago", "from now") + ")"
 		}
 		lines = append(lines, fmt.Sprintf("%-8s  %s", p.Severity, summary), "          remedy: "+p.Remedy)
 	}

@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/internal/local"
 )
 
 const maxSocketPathBytes = len(unix.RawSockaddrUnix{}.Path) - 1
@@ -23,12 +25,19 @@ func (p *patient) checkSocket(context.Context) Finding {
 func (p *patient) attach(ctx context.Context) (*agent, Finding) {
 	waiting, cancel := p.wait(ctx)
 	defer cancel()
-	// Attach would wait for a dead agent to return, and hides why it cannot connect.
-	pid, err := listenerOf(waiting, p.Socket)
+	// Left to dial, Attach would wait for a dead agent to return, and hide why it failed.
+	conn, err := new(net.Dialer).DialUnix(waiting, "unix", nil, &net.UnixAddr{Name: p.Socket, Net: "unix"})
 	if err != nil {
 		return nil, p.explainDial(err)
 	}
-	client, err := weft.Attach(waiting, &weft.AttachOptions{Socket: p.Socket})
+	pid := listenerOf(conn)
+	var used atomic.Bool
+	client, err := weft.Attach(local.WithDialer(waiting, func(context.Context) (*net.UnixConn, error) {
+		if used.Swap(true) {
+			return nil, net.ErrClosed
+		}
+		return conn, nil
+	}), nil)
 	switch {
 	case err == nil:
 		context.AfterFunc(ctx, func() { _ = client.Close() })
@@ -40,27 +49,22 @@ func (p *patient) attach(ctx context.Context) (*agent, Finding) {
 	case waiting.Err() != nil:
 		return nil, p.silentAgent()
 	}
-	return nil, failure("agent-refuses", fmt.Sprintf("what listens on %s did not greet as an agent: %v", p.Socket, err),
+	return nil, failure("agent-refuses", "the greeting failed: "+err.Error(),
 		"check that --agent names the --socket of weft agent, and read that agent's log")
 }
 
-// listenerOf returns the id of the process that listens on a socket.
-func listenerOf(ctx context.Context, socket string) (pid int, err error) {
-	conn, err := new(net.Dialer).DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: socket, Net: "unix"})
-	if err != nil {
-		return 0, err
-	}
-	defer conn.Close()
+// listenerOf returns the id of the process at the other end, or zero.
+func listenerOf(conn *net.UnixConn) (pid int) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return 0, err
+		return 0
 	}
-	err = raw.Control(func(fd uintptr) {
+	_ = raw.Control(func(fd uintptr) {
 		if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
 			pid = int(peer.Pid)
 		}
 	})
-	return pid, err
+	return pid
 }
 
 func (p *patient) explainDial(err error) Finding {
