@@ -79,6 +79,10 @@ func (s fabricService) WatchEvents(request *weftv1.WatchEventsRequest, stream we
 	if err != nil {
 		return err
 	}
+	// The caller learns that its watch is open, though no event may come for long.
+	if err := stream.SendHeader(nil); err != nil {
+		return err
+	}
 	for term.Err() == nil {
 		page, err := s.readEvents((*store.View).EventsAfter, after, request, maxPageItems)
 		if err != nil {

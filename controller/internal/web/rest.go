@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	gateway "github.com/weftfabric/weft/controller/internal/web/gateway/weft/v1"
 )
@@ -34,6 +35,7 @@ func newREST(ctx context.Context, api *grpc.ClientConn, jar cookieJar) (http.Han
 		runtime.WithIncomingHeaderMatcher(noHeader), // Or a client could write its own proof.
 		runtime.WithOutgoingHeaderMatcher(noHeader),
 		runtime.WithMetadata(func(_ context.Context, r *http.Request) metadata.MD { return proofOf(r, jar).metadata() }),
+		runtime.WithForwardResponseOption(openStream),
 		runtime.WithDisablePathLengthFallback(), // It would let a form's POST stand for another method.
 		runtime.WithErrorHandler(func(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, _ *http.Request, err error) {
 			refuse(w, status.Convert(err))
@@ -63,4 +65,14 @@ func newREST(ctx context.Context, api *grpc.ClientConn, jar cookieJar) (http.Han
 		defer calls.Release(1)
 		mux.ServeHTTP(w, r)
 	}), maxBodyBytes), err
+}
+
+// openStream answers a stream as soon as the server has. The gateway would wait for
+// its first message. A stream that was refused has no header, and gets its error's status.
+func openStream(ctx context.Context, w http.ResponseWriter, message proto.Message) error {
+	if md, _ := runtime.ServerMetadataFromContext(ctx); message != nil || len(md.HeaderMD) == 0 {
+		return nil
+	}
+	w.Header().Set("Content-Type", "application/json")
+	return http.NewResponseController(w).Flush()
 }
