@@ -153,3 +153,20 @@ func TestRefusedClientIsNamed(t *testing.T) {
 		return a.GetTraffic().GetClients() == 0 && len(a.GetClients()) == 1 && a.GetClients()[0].GetRefusals() == 3
 	})
 }
+
+func TestChannelOnOneHostCountsAsLocal(t *testing.T) {
+	t.Parallel()
+	const bytes = 1000
+	f, ctx := fabrictest.Start(t, fabrictest.Options{Nodes: 1}), fabrictest.Context(t)
+	_, err := attach(t, f.Node(1)).Listen(ctx, "e", nil)
+	ok(t, err)
+	channel, err := attach(t, f.Node(1)).Dial(ctx, "n1/e", nil)
+	ok(t, err)
+	ok(t, channel.Send(ctx, &weft.Message{Body: make([]byte, bytes)}))
+	traffic := operatorAt(t, f, f.Controller).awaitNode("n1", "the message is counted", func(a *weftv1.InspectNodeResponse) bool {
+		return a.GetTraffic().GetLocalBytes() >= bytes
+	}).GetTraffic()
+	if traffic.GetBytesSent() != 0 || traffic.GetSessions() != 0 {
+		t.Errorf("a node with no peer has the totals %v", traffic)
+	}
+}
