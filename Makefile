@@ -61,7 +61,7 @@ test-api: build
 
 # Needs chromium.
 test-ui: build
-	$(TEST) -tags ui -run TestDashboard ./test/ui
+	$(TEST) -tags ui -parallel 5 -run TestDashboard ./test/ui
 
 # Needs chromium. It takes some minutes.
 screenshots: build
@@ -91,7 +91,7 @@ lint-rdma: $(TOOLS)/golangci-lint
 
 # The second run compiles the portable twins of the amd64 assembly.
 vet:
-	$(GO) vet -tags lab,python,helm,k8s $(PKGS)
+	$(GO) vet -tags lab,python,helm,ui,k8s $(PKGS)
 	GOARCH=arm64 $(GO) vet ./dataplane/...
 
 generate: $(GENERATORS)

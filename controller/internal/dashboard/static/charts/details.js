@@ -51,12 +51,12 @@ function cause({ session, paths }) {
 function linkItem(link) {
   return h("li", { key: `${link.from} ${link.to}` },
     h("div", { class: "spread" }, h("span", {}, nodeLink(link.from), " → ", nodeLink(link.to)),
-      h("span", {}, h("span", { class: "muted" }, latency(link.seconds), " "), kindTag(link.kind))),
+      h("span", {}, h("span", { class: "muted" }, latency(link.seconds), "\u2002"), kindTag(link.kind))),
     link.trouble && h("p", { class: "muted" }, cause(link)));
 }
 
 /** @param {FabricNode} node */
-const nodeItem = (node) => h("li", { key: node.name }, h("div", { class: "spread" }, nodeLink(node.name), h("span", {}, h("span", { class: "muted" }, since(node.since), " "), nodeBadge(node))));
+const nodeItem = (node) => h("li", { key: node.name }, h("div", { class: "spread" }, nodeLink(node.name), h("span", {}, h("span", { class: "muted" }, since(node.since), "\u2002"), nodeBadge(node))));
 
 /**
  * @template T

@@ -31,7 +31,7 @@ export function mount(root, { signal }) {
     ...Object.keys(kindNames).map((kind) => kindTag(/** @type {Kind} */ (kind))),
     ...others.map(([kind, glyph, text]) => h("span", { class: "kind" }, h("span", { class: `swatch ${kind}${kind === "tcp" ? " degraded" : ""}`, "aria-hidden": "true" }, glyph), text)),
   ];
-  explore(root, signal, { title: "Reachability", description: "Each row dials each column. Agents probe a sample of pairs: their neighbours by name, and their sessions' peers.", legend, arrange });
+  explore(root, signal, { title: "Reachability", description: "Each row dials each column. Agents probe a sample of pairs: their neighbours by name, and their sessions’ peers.", legend, arrange });
 }
 
 /**

@@ -93,16 +93,16 @@ export function mount(root, { signal, name }) {
     throughput.show(history.samples, silent ? "No answer from the agent" : "Measuring…");
     trips.show(history.samples, silent ? "No answer from the agent" : agent?.traffic.sessions === 0 ? "No session to measure" : "Measuring…");
     render(bottom,
-      card("Sessions", all("sessions", sessions?.nextPageToken), sessions ? sessionTable(name, sessions.items, history) : loading()),
-      card("Clients", agent && agent.clientsOmitted > 0 && `${count(agent.clientsOmitted)} more did not fit`,
-        agent ? clientTable(agent.clients) : silent ? empty("Not known", "Only the node’s agent knows its clients.") : loading()),
-      card("Segments and endpoints", all("segments", entries?.nextPageToken), entries ? entryTable(entries.items) : loading()),
-      card("About", "", h("div", { class: "pad" }, facts([
+      card("About", "", h("div", { class: "pad about" }, facts([
         ["Labels", Object.keys(node.labels).length > 0 ? chips(pairs(node.labels)) : "None"],
         ["Addresses", node.addresses.length > 0 ? chips(node.addresses) : "None"],
         ["Agent", agent ? `${agent.version}, running for ${duration(Math.floor(Math.max(1, seconds(agent.uptime))))}, on configuration revision ${agent.configRevision}` : "–"],
         ["Incarnation", h("code", {}, node.incarnation)],
       ]))),
+      card("Sessions", all("sessions", sessions?.nextPageToken), sessions ? sessionTable(name, sessions.items, history) : loading()),
+      card("Clients", agent && agent.clientsOmitted > 0 && `${count(agent.clientsOmitted)} more did not fit`,
+        agent ? clientTable(agent.clients) : silent ? empty("Not known", "Only the node’s agent knows its clients.") : loading()),
+      card("Segments and endpoints", all("segments", entries?.nextPageToken), entries ? entryTable(entries.items) : loading()),
       card("Recent events", all("events", false), !events ? loading() : events.length > 0 ? eventList(events) : empty("No events", "The history holds none of this node’s.")));
   }
 

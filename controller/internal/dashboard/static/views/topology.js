@@ -46,7 +46,9 @@ export function mount(root, { signal }) {
   /** @type {(text: string, sample: Element) => Element} */
   const entry = (text, sample) => h("span", {}, svg("svg", { class: "topology", viewBox: "-14 -7 28 14", "aria-hidden": "true" }, sample), text);
   const legend = [
+    h("strong", {}, "Paths"),
     ...Object.entries(kindNames).map(([kind, text]) => entry(text, svg("g", { class: `edge ${kind}` }, ...line("M-13 0h26", /** @type {Kind} */ (kind))))),
+    h("strong", { class: "apart" }, "Nodes"),
     ...Object.entries(healthNames).map(([health, text]) => entry(text, svg("path", { class: `mark ${health}`, d: shapes[/** @type {Health} */ (health)]({ x: 0, y: 0 }, 4) }))),
   ];
   explore(root, signal, { title: "Topology", description: "Sessions and sampled paths, with their kind and round trip.", legend, arrange });
