@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -105,6 +106,8 @@ func TestErrorsCarryTheStandardDetails(t *testing.T) {
 			t.Errorf("%s %s: got %q, want %q", test[0], test[1], got, test[2])
 		}
 	}
+
+	equal(t, sketch(t, apierror.Complete(status.Error(codes.Unavailable, "no etcd"))), "Unavailable UNAVAILABLE retry")
 
 	// Whatever a node may not call tells it so in the same way.
 	agent := c.Dial(pki.RoleNode, "n1")

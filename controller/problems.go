@@ -60,7 +60,7 @@ var (
 	rolloutLagging = &problemKind{"rollout-lagging", warning,
 		"Look for nodes that are overloaded or cut off. Each takes the revision as soon as it hears of it."}
 	quotaRefused = &problemKind{"quota-refused", warning,
-		"Have the application hold less, or raise that quota of the agent of NODE."}
+		"See what the client holds on the dashboard's page of NODE. Quotas are flags of that node's agent."}
 	revocationPending = &problemKind{"revocation-pending", warning,
 		"Check that the agent of NODE and the segment's owner both run, or end the owner."}
 )

@@ -17,8 +17,8 @@ import (
 // A survey is reused for surveyReuse times as long as it took. So a small fabric's
 // status is always fresh, and many callers cost a large one no more than one does.
 const (
-	surveyReuse  = 50
-	maxSurveyAge = time.Second
+	surveyReuse  = 20
+	maxSurveyAge = 3 * time.Second
 )
 
 // statusService tells operators how the whole fabric is.

@@ -153,7 +153,7 @@ func (s *surveyor) paths() {
 			if path.GetSince() != nil {
 				since = path.GetSince().AsTime()
 			}
-			faults.add(name, to, since, "from "+name+" to "+to+" ("+way+"): "+path.GetError())
+			faults.add(name, to, since, "from "+name+" to "+to+" ("+way+"): "+strings.TrimPrefix(path.GetError(), way+": "))
 		}
 	}
 	s.blame(peerUnreachable, cut, "No path works between %s and %s; %s")

@@ -84,7 +84,7 @@ func TestStatusPutsFaultsDownToTheNodeThatTheyShare(t *testing.T) {
 	for _, name := range []string{"a", "b", "c", "d", "z"} {
 		agents[name] = attach(t, c, name, hello(1))
 	}
-	reportPaths(t, c, "a", pathTo("z", "h:1", "no route"), pathTo("b", "h:1", ""), pathTo("b", "h:2", "timed out"))
+	reportPaths(t, c, "a", pathTo("z", "h:1", "no route"), pathTo("b", "h:1", ""), pathTo("b", "h:2", "h:2: timed out"))
 	for _, name := range []string{"b", "c", "d"} {
 		reportPaths(t, c, name, pathTo("z", "h:1", "no route"))
 	}

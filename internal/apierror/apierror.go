@@ -53,8 +53,8 @@ func Invalid(field, message string) error {
 		&errdetails.BadRequest{FieldViolations: []*errdetails.BadRequest_FieldViolation{{Field: field, Description: message}}})
 }
 
-// Retry is the detail of an error that the same call may not meet a little later.
-func Retry() *errdetails.RetryInfo {
+// retry is the detail of an error that the same call may not meet a little later.
+func retry() *errdetails.RetryInfo {
 	return &errdetails.RetryInfo{RetryDelay: durationpb.New(retryDelay)}
 }
 
@@ -78,7 +78,7 @@ func Complete(err error) error {
 		}
 	}
 	if s.Code() == codes.Unavailable {
-		s = with(s, Retry())
+		s = with(s, retry())
 	}
 	return with(s, info(nameOf(s.Code()))).Err()
 }

@@ -29,7 +29,7 @@ const (
 // StatusService says how the whole fabric is.
 type StatusServiceClient interface {
 	// GetStatus returns counts and what needs attention. It is meant to be polled,
-	// and may be up to a second old.
+	// and a large fabric's may be up to 3 s old.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
 }
 
@@ -58,7 +58,7 @@ func (c *statusServiceClient) GetStatus(ctx context.Context, in *GetStatusReques
 // StatusService says how the whole fabric is.
 type StatusServiceServer interface {
 	// GetStatus returns counts and what needs attention. It is meant to be polled,
-	// and may be up to a second old.
+	// and a large fabric's may be up to 3 s old.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
 	mustEmbedUnimplementedStatusServiceServer()
 }
