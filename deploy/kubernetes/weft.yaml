@@ -137,7 +137,7 @@ spec:
   ports:
     - {name: api, port: 7400, targetPort: api}
     - {name: metrics, port: 7402, targetPort: metrics}
-    - {name: https, port: 7404, targetPort: https}
+    - {name: https, port: 7480, targetPort: https}
 ---
 # Source: weft/templates/etcd.yaml
 apiVersion: v1
@@ -337,8 +337,8 @@ spec:
             - controller
             - --listen=:7400
             - --advertise=$(POD_IP)
-            - --http-listen=:7404
-            - "--http-url=https://localhost:7404"
+            - --http-listen=:7480
+            - "--http-url=https://localhost:7480"
             - --metrics-listen=:7402
             - --health-listen=:7403
             - --log-level=info
@@ -360,7 +360,7 @@ spec:
             - {name: api, containerPort: 7400}
             - {name: metrics, containerPort: 7402}
             - {name: health, containerPort: 7403}
-            - {name: https, containerPort: 7404}
+            - {name: https, containerPort: 7480}
           startupProbe:
             httpGet: {path: /livez, port: health}
             periodSeconds: 1

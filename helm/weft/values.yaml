@@ -22,11 +22,13 @@ image:
 
 controller:
   replicas: 2
-  # The dashboard and REST, over TLS and behind a sign-in, on port 7404 of the Service.
+  # The dashboard and REST, over TLS and behind a sign-in, on port 7480 of the Service.
   http:
     enabled: true
     # What sign-in links begin with. This one suits "kubectl port-forward".
-    url: https://localhost:7404
+    url: https://localhost:7480
+    # A Secret with tls.crt and tls.key that browsers trust. Without one, they warn.
+    tlsSecret: ""
   # More flags for "weft controller".
   extraArgs: []
   resources:

@@ -68,8 +68,8 @@ func TestFeatures(t *testing.T) {
 		},
 		"JSON logs": {values: "logFormat=json", has: map[string]string{controller: `"--log-format=json"`, agent: `"--log-format=json"`}},
 		"dashboard": {
-			values: "controller.http.url=https://weft.example.com",
-			has:    map[string]string{controller: `"--http-listen=:7404","--http-url=https://weft.example.com"`, "Service/weft-controller": `"port":7404`},
+			values: "controller.http.url=https://weft.example.com,controller.http.tlsSecret=own-web",
+			has:    map[string]string{controller: `"--http-listen=:7480","--http-url=https://weft.example.com","--http-cert=/etc/weft/http/tls.crt"`, "Service/weft-controller": `"port":7480`},
 		},
 		"replicas reach each other": {
 			values: "networkPolicy.enabled=true",

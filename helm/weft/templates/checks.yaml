@@ -18,6 +18,9 @@
 {{- if and .Values.certificates.issuerRef (ne .Values.certificates.source "cert-manager") }}
   {{- fail "certificates.issuerRef would go unused: set certificates.source to cert-manager" }}
 {{- end }}
+{{- if and .Values.controller.http.tlsSecret (not .Values.controller.http.enabled) }}
+  {{- fail "controller.http.tlsSecret would go unused: set controller.http.enabled" }}
+{{- end }}
 {{- if lt (list (int .Values.agent.linkPort) (int .Values.agent.metricsPort) (int .Values.agent.healthPort) | uniq | len) 3 }}
   {{- fail "agent.linkPort, agent.metricsPort and agent.healthPort must differ" }}
 {{- end }}

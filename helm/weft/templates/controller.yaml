@@ -41,8 +41,12 @@ spec:
             - --listen=:7400
             - --advertise=$(POD_IP)
             {{- if $http.enabled }}
-            - --http-listen=:7404
+            - --http-listen=:7480
             - {{ printf "--http-url=%s" $http.url | quote }}
+            {{- if $http.tlsSecret }}
+            - --http-cert=/etc/weft/http/tls.crt
+            - --http-key=/etc/weft/http/tls.key
+            {{- end }}
             {{- end }}
             - --metrics-listen=:7402
             - --health-listen=:7403
@@ -81,7 +85,7 @@ spec:
             - {name: metrics, containerPort: 7402}
             - {name: health, containerPort: 7403}
             {{- if $http.enabled }}
-            - {name: https, containerPort: 7404}
+            - {name: https, containerPort: 7480}
             {{- end }}
           {{- include "weft.probes" . | nindent 10 }}
           {{- include "weft.container" list | nindent 10 }}
@@ -89,6 +93,9 @@ spec:
             {{- toYaml .Values.controller.resources | nindent 12 }}
           volumeMounts:
             - {name: ca, mountPath: /etc/weft/ca, readOnly: true}
+            {{- if $http.tlsSecret }}
+            - {name: http, mountPath: /etc/weft/http, readOnly: true}
+            {{- end }}
             {{- if or $etcd.caSecret $etcd.loginSecret }}
             - {name: etcd, mountPath: /etc/weft/etcd, readOnly: true}
             {{- end }}
@@ -97,6 +104,12 @@ spec:
           secret:
             secretName: {{ $name }}-ca
             defaultMode: 0440
+        {{- with $http.tlsSecret }}
+        - name: http
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 0440
+        {{- end }}
         {{- if or $etcd.caSecret $etcd.loginSecret }}
         - name: etcd
           projected:
@@ -130,7 +143,7 @@ spec:
     - {name: api, port: 7400, targetPort: api}
     - {name: metrics, port: 7402, targetPort: metrics}
     {{- if $http.enabled }}
-    - {name: https, port: 7404, targetPort: https}
+    - {name: https, port: 7480, targetPort: https}
     {{- end }}
 ---
 {{ include "weft.budget" $self }}
