@@ -39,6 +39,8 @@ type nodeRow struct {
 	Since       time.Time         `json:"since"`
 	Addresses   []string          `json:"addresses"`
 	Labels      map[string]string `json:"labels"`
+	// Reason is why it is down or has no controller.
+	Reason string `json:"reason,omitempty"`
 }
 
 func (r nodeRow) cells() []string {
@@ -46,7 +48,7 @@ func (r nodeRow) cells() []string {
 	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
 		labels = append(labels, key+"="+r.Labels[key])
 	}
-	return []string{r.Name, fmt.Sprint(r.ID), r.State, r.Incarnation, humanize.Time(r.Since), strings.Join(r.Addresses, ","), strings.Join(labels, ",")}
+	return []string{r.Name, fmt.Sprint(r.ID), r.State, r.Incarnation, humanize.Time(r.Since), strings.Join(r.Addresses, ","), strings.Join(labels, ","), r.Reason}
 }
 
 func nodeListCommand() *cobra.Command {
@@ -74,10 +76,10 @@ func nodeListCommand() *cobra.Command {
 			rows = append(rows, nodeRow{
 				Name: n.GetName(), ID: n.GetId(), State: word(n.GetState(), "NODE_STATE_"), Connected: n.GetConnected(),
 				Incarnation: incarnationID(n.GetIncarnation()), Since: n.GetSince().AsTime(),
-				Addresses: append([]string{}, n.GetAddresses()...), Labels: labels,
+				Addresses: append([]string{}, n.GetAddresses()...), Labels: labels, Reason: n.GetReason(),
 			})
 		}
-		return printList(os.Stdout, output, []string{"NAME", "ID", "STATE", "INCARNATION", "SINCE", "ADDRESSES", "LABELS"}, rows)
+		return printList(os.Stdout, output, []string{"NAME", "ID", "STATE", "INCARNATION", "SINCE", "ADDRESSES", "LABELS", "REASON"}, rows)
 	})
 }
 

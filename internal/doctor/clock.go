@@ -43,5 +43,5 @@ func judgeSkew(asked, answered, theirs time.Time) Finding {
 	case skew >= noticeableSkew:
 		return warning("clock-skew", summary+", so the times of events mislead", setTheClock)
 	}
-	return okf("within %v of the controller's", (max(skew, 0) + answered.Sub(asked)).Truncate(time.Millisecond)+time.Millisecond)
+	return okf("within %v of the controller's", (max(skew, 0)+answered.Sub(asked)).Truncate(time.Millisecond)+time.Millisecond)
 }

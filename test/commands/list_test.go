@@ -80,7 +80,9 @@ func TestStatusNamesADeadNodeAndTheRemedy(t *testing.T) {
 	await("critical")
 	i := slices.IndexFunc(status.Problems, func(p problem) bool { return p.Kind == "node-down" && p.Node == "n2" })
 	text := f.Node(1).Run(t, "status")
-	t.Log(text)
+	if down := decode[[]struct{ Name, Reason string }](t, f.Node(1).Run(t, "node", "list", "--state", "down", "-o", "json")); len(down) != 1 || down[0].Reason == "" {
+		t.Errorf("the nodes that are down are %+v", down)
+	}
 	if i < 0 || !strings.Contains(text, "1 up, 1 down") || !strings.Contains(text, "remedy: "+status.Problems[i].Remedy) {
 		t.Errorf("got %+v and\n%s", status, text)
 	}

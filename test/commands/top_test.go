@@ -66,7 +66,7 @@ func TestTopFollowsTrafficThroughARestart(t *testing.T) {
 	}
 
 	n2.Kill()
-	t.Log(awaitFrame(t, one, "the outage", func(f frame) bool { return f.Error != "" }).Error)
+	awaitFrame(t, one, "the outage", func(f frame) bool { return strings.Contains(f.Error, "n2") })
 	n2.Restart(t)
 	if after := awaitFrame(t, one, "n2's return", func(f frame) bool { return f.Error == "" }); after.Nodes[0].Incarnation == before.Nodes[0].Incarnation || after.Nodes[0].PerSecond != nil {
 		t.Errorf("a rate spans the restart: %+v", after)
@@ -77,7 +77,6 @@ func TestTopFollowsTrafficThroughARestart(t *testing.T) {
 func TestPipedTopPrintsPlainFrames(t *testing.T) {
 	t.Parallel()
 	text := fabrictest.Shared().Node(1).Run(t, "top", "--count", "2", "--interval", "1s", "--sort", "name")
-	t.Log(text)
 	if strings.Count(text, "weft top at") != 2 || strings.Contains(text, "\x1b") || !regexp.MustCompile(`NODE +SENT.*\nn1 +\d.*B/s.*\nn2 `).MatchString(text) {
 		t.Errorf("got\n%s", text)
 	}
