@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -28,14 +29,16 @@ type grpcLogger struct{ *zapgrpc.Logger }
 func (grpcLogger) V(level int) bool { return level <= 0 }
 
 // Zap returns a logger that writes to log for a component. Entries less severe
-// than notable become debug ones, and the component's own debug ones are dropped.
-func Zap(log *slog.Logger, component string, notable zapcore.Level) *zap.Logger {
-	return zap.New(core{log.With("component", component), notable})
+// than notable, or whose message begins with a harmless one, become debug ones. The
+// component's own debug ones are dropped.
+func Zap(log *slog.Logger, component string, notable zapcore.Level, harmless ...string) *zap.Logger {
+	return zap.New(core{log.With("component", component), notable, harmless})
 }
 
 type core struct {
-	log     *slog.Logger
-	notable zapcore.Level
+	log      *slog.Logger
+	notable  zapcore.Level
+	harmless []string
 }
 
 func (c core) level(level zapcore.Level) slog.Level {
@@ -54,7 +57,8 @@ func (c core) Enabled(level zapcore.Level) bool {
 }
 
 func (c core) With(fields []zapcore.Field) zapcore.Core {
-	return core{slog.New(c.log.Handler().WithAttrs(attributes(fields))), c.notable}
+	c.log = slog.New(c.log.Handler().WithAttrs(attributes(fields)))
+	return c
 }
 
 func (c core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
@@ -65,7 +69,11 @@ func (c core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore
 }
 
 func (c core) Write(entry zapcore.Entry, fields []zapcore.Field) error {
-	c.log.LogAttrs(context.Background(), c.level(entry.Level), entry.Message, attributes(fields)...)
+	level := c.level(entry.Level)
+	if slices.ContainsFunc(c.harmless, func(start string) bool { return strings.HasPrefix(entry.Message, start) }) {
+		level = slog.LevelDebug
+	}
+	c.log.LogAttrs(context.Background(), level, entry.Message, attributes(fields)...)
 	return nil
 }
 

@@ -24,6 +24,9 @@ func TestEveryLineOfTheLogIsJSON(t *testing.T) {
 			if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Time.IsZero() || entry.Level == "" || entry.Msg == "" {
 				t.Errorf("%s logged %q (%v)", d.Name(), line, err)
 			}
+			if entry.Level == "ERROR" {
+				t.Errorf("%s, which is sound, logged %s", d.Name(), line)
+			}
 			components[entry.Component] = true
 		}
 		for _, component := range want {

@@ -17,6 +17,13 @@ import (
 	"github.com/weftfabric/weft/internal/logs"
 )
 
+// harmless is what etcd says of a sound start: it has no port, peer or user here,
+// and sets the version of new storage at a later try.
+var harmless = []string{
+	"Running http and grpc server on single port", "it isn't recommended to use default name", "simple token is not",
+	"Failed to detect schema version", "failed to update storage version",
+}
+
 // Embed starts a one-member etcd that keeps its data in dir and is reached only
 // by function calls. It returns a client, and a function that stops both.
 // It logs to slog.Default.
@@ -38,7 +45,7 @@ func Embed(ctx context.Context, dir string) (*clientv3.Client, func(), error) {
 	config.ListenClientUrls, config.AdvertiseClientUrls, config.ListenPeerUrls = nil, nil, nil
 	config.TickMs, config.ElectionMs = 20, 100 // A lone member waits out an election to start.
 	config.AutoCompactionMode, config.AutoCompactionRetention = embed.CompactorModePeriodic, "5m"
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logs.Zap(slog.Default(), "etcd", zapcore.WarnLevel))
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logs.Zap(slog.Default(), "etcd", zapcore.WarnLevel, harmless...))
 	etcd, err := embed.StartEtcd(config)
 	if err != nil {
 		_ = lock.Close()
