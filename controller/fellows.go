@@ -77,7 +77,7 @@ func (r *replica) keepFellows(term *store.Term) {
 }
 
 func (r *replica) setFellows(addresses map[int64]string) {
-	before, after := r.streams.inquiries.knownFellows(), map[int64]fellow{}
+	before, after := r.inquiries.knownFellows(), map[int64]fellow{}
 	for lease, address := range addresses {
 		if known, ok := before[lease]; ok {
 			after[lease] = known
@@ -87,7 +87,7 @@ func (r *replica) setFellows(addresses map[int64]string) {
 			r.config.Log.Warn("cannot use another replica's address: correct its --advertise", "error", err)
 		}
 	}
-	r.streams.inquiries.fellows.Store(&after)
+	r.inquiries.fellows.Store(&after)
 	for lease, gone := range before {
 		if _, kept := after[lease]; !kept {
 			_ = gone.conn.Close()

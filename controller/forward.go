@@ -39,7 +39,7 @@ func (r *replica) ask(ctx context.Context, nodes []string, question *weftv1.Ques
 	here, elsewhere := r.findRespondents(nodes)
 	var fellows map[int64]fellow
 	if len(elsewhere) > 0 {
-		fellows = r.streams.inquiries.knownFellows()
+		fellows = r.inquiries.knownFellows()
 	}
 	type result struct {
 		got answers

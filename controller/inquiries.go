@@ -89,8 +89,8 @@ func (s inquiryService) Answer(stream weftv1.InquiryService_AnswerServer) error 
 		return streamError(term, err)
 	}
 	agent := &respondent{agentRun: agentRun{id.Name, first.GetIncarnation()}, waiting: make(chan *inquiry, maxWaiting)}
-	s.streams.inquiries.respondents.Store(agent.agentRun, agent)
-	defer s.streams.inquiries.respondents.CompareAndDelete(agent.agentRun, agent)
+	s.inquiries.respondents.Store(agent.agentRun, agent)
+	defer s.inquiries.respondents.CompareAndDelete(agent.agentRun, agent)
 
 	// recent has the latest answer of each kind, until forget.
 	recent := map[weftv1.QuestionKind]recentAnswer{}
@@ -201,7 +201,7 @@ func (r *replica) findRespondents(nodes []string) (here []*respondent, elsewhere
 	r.store.Read(func(v *store.View) {
 		for _, name := range nodes {
 			node, _ := v.Node(name)
-			found, _ := r.streams.inquiries.respondents.Load(agentRun{name, node.Incarnation})
+			found, _ := r.inquiries.respondents.Load(agentRun{name, node.Incarnation})
 			if agent, ok := found.(*respondent); ok && !agent.late(now) {
 				here = append(here, agent)
 			} else {
