@@ -29,7 +29,7 @@ const (
 )
 
 // signIns are by id.
-var signIns = store.JSONTable[signIn]("signins")
+var signIns = store.JSONTable[signIn]("signins") //nolint:misspell // Not "signings".
 
 var (
 	errNoSignIn  = status.Error(codes.Unauthenticated, "no token or certificate was shown: `weft dashboard` prints a link that signs in, and with --bearer a token")
