@@ -20,8 +20,6 @@ const ownHeartbeatEvery = 1500 * time.Millisecond
 type streams struct {
 	// round is that of the latest phase.
 	round atomic.Pointer[round]
-	// inquiries are the streams that answer operators' questions.
-	inquiries inquiries
 
 	mu   sync.Mutex
 	byID map[uint64]*outbox
