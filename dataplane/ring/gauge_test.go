@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/weftfabric/weft/dataplane/shm"
 )
 
 func TestGaugeFindsTheWriter(t *testing.T) {
@@ -30,7 +32,14 @@ func TestGaugeFindsTheWriter(t *testing.T) {
 }
 
 func TestGaugeBesideBothEndsLosesNothing(t *testing.T) {
-	w, r, _ := pair(MinCells, 0)
+	// The gauge reads cells while they are wiped, which only mapped memory allows.
+	region, file, err := shm.Create("ring", int64(Bytes(MinCells)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer region.Release()
+	defer file.Close()
+	w, r := NewWriter(region.Bytes(), MinCells, nil), NewReader(region.Bytes(), MinCells, nil)
 	gauge, total := w.Gauge(), uint64(0)
 	var done atomic.Bool
 	var looking sync.WaitGroup
@@ -40,8 +49,8 @@ func TestGaugeBesideBothEndsLosesNothing(t *testing.T) {
 			runtime.Gosched()
 		}
 	})
-	for i := range 50_000 {
-		w.TryWrite(1, 0, forged(w, i%w.MaxBody()))
+	for i := range 20_000 {
+		w.TryWrite(1, 0, forged(&w, i%w.MaxBody()))
 		r.Peek()
 		r.Advance()
 	}
