@@ -89,13 +89,12 @@ function choose(nodes, readings) {
 }
 
 /** @param {FabricNode} node */
-function notes({ labels, reason }) {
+function someLabels({ labels }) {
   const all = pairs(labels);
   const rest = all.length - LABELS_IN_ROW;
   return [
     chips(all.slice(0, LABELS_IN_ROW)),
     rest > 0 && h("span", { class: "muted nowrap", title: all.join("\n") }, ` and ${count(rest)} more`),
-    reason && h("span", { class: "sub" }, message(reason)),
   ];
 }
 
@@ -121,12 +120,12 @@ function nodeTable(nodes, readings) {
     { title: "Name", class: "nowrap", cell: (node) => [nodeLink(node.name), h("span", { class: "sub", title: node.addresses.join("\n") }, node.addresses[0])] },
     { title: "State", cell: nodeBadge },
     { title: "Since", class: "muted age", cell: (node) => since(node.since) },
-    nodes.some((node) => node.reason || pairs(node.labels).length) && { title: nodes.some((node) => node.reason) ? "Labels and cause" : "Labels", class: "prose", cell: notes },
+    nodes.some((node) => pairs(node.labels).length) && { title: "Labels", class: "prose", cell: someLabels },
     measured("Sessions", "", ({ totals }) => count(totals.sessions)),
     measured("Clients", "", ({ totals }) => count(totals.clients)),
     measured("Sent", "rate", ({ rates }) => rates && rate(rates.sent)),
     measured("Received", "rate", ({ rates }) => rates && rate(rates.received)),
     measured("Same host", "rate", ({ rates }) => rates && rate(rates.local)),
     isAdmin() && { title: "Action", class: "num", cell: nodeAction },
-  ], nodes, (node) => node.name);
+  ], nodes, (node) => node.name, (node) => node.reason && h("span", { class: "sub" }, "Cause: ", message(node.reason)));
 }
