@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 10m
-  build-tags: [lab, python, helm, k8s]
+  build-tags: [lab, python, helm, k8s, api, ui, dist]
 
 issues:
   max-issues-per-linter: 0
