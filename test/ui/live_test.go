@@ -41,6 +41,8 @@ func testLive(t *testing.T, b browser) {
 	f.Node(3).Kill()
 	p.await(row("Nodes", "n3"), "Down")
 
+	p.visit("#/nodes/n3")
+	p.await(`.notice.bad`, "The node is down.")
 	p.visit("#/topology")
 	p.await(disc("n3")+".down", "Down")
 	f.Node(3).Restart(t)
@@ -48,7 +50,7 @@ func testLive(t *testing.T, b browser) {
 }
 
 func testNodePage(t *testing.T, b browser) {
-	f, table := startShared(t, fabrictest.Options{AgentFlags: map[string][]string{"n1": {"--quota-names=1"}}})
+	f, table := startShared(t, fabrictest.Options{AgentFlags: map[string][]string{"n1": {"--quota-names=1"}}, ControllerFlags: []string{"--down-after=1m"}})
 	go churn(t.Context(), table, 0)
 	if _, err := attach(t, f.Node(1)).Export(t.Context(), "second", 64); err == nil {
 		t.Fatal("the quota admitted a second name")
@@ -64,10 +66,12 @@ func testNodePage(t *testing.T, b browser) {
 	p.await(row("Segments", "n1/default/table"), "1 MiB")
 
 	p.allowFailedRequests()
-	f.Node(1).Kill()
-	p.await(`.notice.bad`, "The node is down.")
+	f.Node(1).Stop(t)
+	p.await(`.notice.warn`, "Its agent does not answer.")
 	p.await(`[aria-label=Clients]`, "Not known")
 	p.await(`[data-stat=Receiving] strong`, "–")
+	f.Node(1).Resume()
+	p.await(`table[aria-label=Clients]`, "1 refusal")
 	p.visit("#/nodes/n9")
 	p.await("main", "There is no such node")
 }

@@ -179,7 +179,8 @@ func simulate(t *testing.T, f *fabrictest.Fabric, network *simulated.Network, no
 }
 
 func shootSimulated(t *testing.T, b browser) {
-	f := fabrictest.Start(t, fabrictest.Options{Nodes: 1, Dashboard: true})
+	// All the agents share this process, and fall silent together when it stalls.
+	f := fabrictest.Start(t, fabrictest.Options{Nodes: 1, Dashboard: true, ControllerFlags: []string{"--down-after=15s"}})
 	members := make([]*weftv1.Member, fleet)
 	for i := range members {
 		zone := string(rune('a' + i/zoneSize))

@@ -21,13 +21,12 @@ export const latency = (s) => (s === undefined ? "" : duration(s));
 export const kindTag = (kind) => h("span", { class: "kind" }, h("span", { class: `swatch ${kind}`, "aria-hidden": "true" }, glyphs[kind]), kindNames[kind]);
 
 /**
- * What is wrong with a bundle, such as "2 down"; empty if nothing is.
+ * What is wrong with a bundle, such as "2 of 40 down"; empty if nothing is.
  * @param {Bundle} b
  */
-export function complaint({ counts, troubled }) {
-  if (counts.down > 0) return `${count(counts.down)} down`;
-  if (counts.relay > 0) return `${count(counts.relay)} relayed`;
-  return troubled > 0 ? `${count(troubled)} degraded` : "";
+export function complaint({ counts, troubled, links }) {
+  const [n, word] = counts.down > 0 ? [counts.down, "down"] : counts.relay > 0 ? [counts.relay, "relayed"] : [troubled, "degraded"];
+  return n > 0 ? `${count(n)} of ${count(links.length)} ${word}` : "";
 }
 
 /**

@@ -19,12 +19,15 @@ import { isUp, joinLinks } from "./links.js";
 /** The most sessions, and the most paths, that are read. */
 const MAX_ITEMS = 50_000;
 const MAX_NAMED = 5;
+/** How long what one view has read may be drawn by the next. */
+const REUSE_MS = 10_000;
 
 /**
  * @typedef {object} Scene
  * @property {FabricNode[]} nodes All of them, in order of name.
  * @property {FabricNode[]} matches Those that pass the filters.
- * @property {Link[]} links Those that pass the filters.
+ * @property {Link[]} links All of them.
+ * @property {(link: Link) => boolean} wanted Whether one passes the filters.
  * @property {boolean} filtered
  * @property {string} by The label to group by, if one is chosen.
  */
@@ -40,25 +43,25 @@ const MAX_NAMED = 5;
 
 /**
  * Outlasts a view, so that opening a group draws at once.
- * @type {{nodes?: FabricNode[], links?: Link[], cut?: boolean}}
+ * @type {{nodes?: FabricNode[], links?: Link[], cut?: boolean, at: number}}
  */
-const known = {};
+let known = { at: 0 };
 
 /**
  * @param {FabricNode[]} nodes
- * @param {Link[]} all
+ * @param {Link[]} links
  * @returns {Scene}
  */
-function filter(nodes, all) {
+function filter(nodes, links) {
   const onlyTrouble = param("show") === "trouble";
   const sought = param("q").toLowerCase();
-  const links = onlyTrouble ? all.filter((link) => link.trouble) : all;
-  const linked = new Set(links.flatMap((link) => [link.from, link.to]));
+  const wanted = (/** @type {Link} */ link) => link.trouble || !onlyTrouble;
+  const linked = new Set(links.filter(wanted).flatMap((link) => [link.from, link.to]));
   // A whole name finds only its node, and not n10 as well as n1.
   const exact = nodes.filter((node) => node.name.toLowerCase() === sought);
   const found = exact.length > 0 ? exact : nodes.filter((node) => [node.name, ...pairs(node.labels)].some((text) => text.toLowerCase().includes(sought)));
   const matches = found.filter((node) => !onlyTrouble || !isUp(node) || linked.has(node.name));
-  return { nodes, matches, links, filtered: onlyTrouble || sought !== "", by: param("by") };
+  return { nodes, matches, links, wanted, filtered: onlyTrouble || sought !== "", by: param("by") };
 }
 
 /** @param {HTMLElement} outcome */
@@ -95,6 +98,7 @@ export function explore(root, signal, { title, description, legend, arrange }) {
   let drawing;
   /** @type {{nodes?: Error, links?: Error}} */
   const errors = {};
+  if (Date.now() - known.at > REUSE_MS) known = { at: 0 };
   let hovered = "";
   let focused = "";
 
@@ -162,6 +166,7 @@ export function explore(root, signal, { title, description, legend, arrange }) {
     /** @type {[{items: Session[], nextPageToken: string}, {items: PathStatus[], nextPageToken: string}]} */
     const [sessions, paths] = await Promise.all([list("/v1/sessions", "sessions", {}, MAX_ITEMS, shown), list("/v1/paths", "paths", {}, MAX_ITEMS, shown)]);
     known.links = joinLinks(sessions.items, paths.items);
+    known.at = Date.now();
     known.cut = Boolean(sessions.nextPageToken || paths.nextPageToken);
     settle("links")();
   });

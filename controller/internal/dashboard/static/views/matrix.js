@@ -70,7 +70,7 @@ function content(b, pair, roomy) {
   const glyph = glyphs[b.kind] + (degraded ? "!" : "");
   if (!roomy) return [h("b", {}, glyph), h("small", {}, !pair && b.troubled > 0 ? count(b.counts.down || b.counts.relay || b.troubled) : terse(b.seconds))];
   const headline = !pair && b.troubled > 0 ? complaint(b) : kindNames[b.kind];
-  return [h("b", {}, b.troubled > 0 && `${degraded ? "!" : glyph} `, headline), h("small", {}, latency(b.seconds))];
+  return [h("b", {}, pair && b.troubled > 0 && `${degraded ? "!" : glyph} `, headline), h("small", {}, latency(b.seconds))];
 }
 
 /**
@@ -81,7 +81,7 @@ function arrange(scene) {
   const [rowScope, columnScope] = [readScope("from"), readScope("to")];
   const sources = within(scene.matches, rowScope);
   const names = new Set(sources.map((node) => node.name));
-  const reached = new Set(scene.links.filter((link) => names.has(link.from)).map((link) => link.to));
+  const reached = new Set(scene.links.filter((link) => scene.wanted(link) && names.has(link.from)).map((link) => link.to));
   const targets = within(scene.nodes.filter((node) => !scene.filtered || reached.has(node.name) || names.has(node.name)), columnScope);
   const [rows, columns] = [divide(sources, scene.by), divide(targets, scene.by)];
   const [rowOf, columnOf] = [indexOf(rows), indexOf(columns)];
@@ -125,7 +125,7 @@ function arrange(scene) {
       const pair = !row.range && !column.range;
       const kind = b?.kind ?? (pair && row.title === column.title ? "self" : absent(row) || absent(column) ? "absent" : "unsampled");
       const state = kind === "self" ? "itself" : kind === "absent" ? "a node is not up" : spoken(b);
-      return h("td", { ...part(row, column), class: `${kind}${b?.troubled ? " degraded" : ""}`, "aria-label": `${row.title} to ${column.title}: ${state}` },
+      return h("td", { ...part(row, column), class: `${kind}${b?.troubled ? " degraded" : ""}${b && b.troubled * 2 < b.links.length ? " few" : ""}`, "aria-label": `${row.title} to ${column.title}: ${state}` },
         b ? content(b, pair, roomy) : kind === "unsampled" && "·");
     };
     return h("table", { class: `matrix ${roomy ? "roomy" : "compact"}`, role: "grid", "aria-label": "Reachability", onkeydown: steer, style: { "--columns": String(columns.length), "--rows": String(rows.length) } },

@@ -13,7 +13,7 @@ import { eventList } from "../lib/events.js";
 import { capitalize, count, duration, plural, seconds } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { NODE_EVENTS, SESSION_EVENTS, follow, onChange, store } from "../lib/store.js";
-import { card, chips, empty, facts, failure, loading, nodeBadge, pageHeader, pairs, since, stat } from "../lib/ui.js";
+import { card, chips, empty, facts, failure, loading, message, nodeBadge, pageHeader, pairs, since, stat } from "../lib/ui.js";
 import { clientTable, entryTable, knownRate, sessionTable } from "./node-tables.js";
 
 const MAX_ROWS = 50;
@@ -23,7 +23,6 @@ const MAX_PROBLEMS = 4;
 /**
  * @typedef {object} Page
  * @property {FabricNode} [node]
- * @property {string} [whyDown]
  * @property {{items: Session[], nextPageToken: string}} [sessions]
  * @property {{items: Entry[], nextPageToken: string}} [entries]
  * @property {FabricEvent[]} [events]
@@ -32,8 +31,15 @@ const MAX_PROBLEMS = 4;
  * @property {Error} [silence] Of asking its agent.
  */
 
-/** @type {(tone: "bad" | "warn" | "idle", headline: string, rest: string) => Element} */
-const notice = (tone, headline, rest) => h("p", { class: `notice ${tone}` }, icon(tone), h("span", {}, h("strong", {}, headline), " ", rest));
+/**
+ * @param {"bad" | "warn" | "idle"} tone
+ * @param {string} what Its first clause stands out.
+ * @param {string} advice
+ */
+function notice(tone, what, advice) {
+  const [headline] = what.split(/[:;] /);
+  return h("p", { class: `notice ${tone}` }, icon(tone), h("span", {}, h("strong", {}, headline), message(`${what.slice(headline.length)} ${advice}`)));
+}
 
 /** @type {(text: string) => string} */
 const sentence = (text) => text && `${capitalize(text).replace(/\.$/, "")}.`;
@@ -43,8 +49,8 @@ const sentence = (text) => text && `${capitalize(text).replace(/\.$/, "")}.`;
  * @param {FabricNode} node
  * @param {Page} page
  */
-function explain(node, { whyDown = "", silence }) {
-  if (isDown(node)) return [notice("bad", "The node is down.", `${sentence(whyDown)} Check that its host is up and that its agent runs.`)];
+function explain(node, { silence }) {
+  if (isDown(node)) return [notice("bad", "The node is down.", `${sentence(node.reason)} Check that its host is up and that its agent runs.`)];
   if (!isUp(node)) return [notice("idle", "The node is disabled.", "It is shut out of the fabric until an admin enables it.")];
   const problems = (store.status?.problems ?? []).filter((problem) => problem.node === node.name || problem.peer === node.name);
   return [
@@ -111,15 +117,12 @@ export function mount(root, { signal, name }) {
     Object.assign(page, news);
     draw();
   };
-  /** @type {(types: string[], most: number, shown: AbortSignal) => Promise<FabricEvent[]>} */
-  const latestEvents = async (types, most, shown) => (await list("/v1/events", "events", { node: name, types, newestFirst: true }, most, shown)).items;
 
   follow(signal, { events: NODE_EVENTS, everyMs: 3000, failed: (error) => learn({ error }) }, async (shown) => {
     /** @type {{node: FabricNode}} */
     const { node } = await get(path`/v1/nodes/${name}`, {}, shown);
-    const whyDown = isDown(node) ? (await latestEvents(["EVENT_TYPE_NODE_DOWN"], 1, shown))[0]?.reason : "";
     const first = !page.node;
-    learn({ node, whyDown, error: undefined });
+    learn({ node, error: undefined });
     if (first) followParts();
   });
   onChange(signal, draw);
@@ -128,11 +131,13 @@ export function mount(root, { signal, name }) {
   function followParts() {
     const events = [...SESSION_EVENTS, "PUBLISH", "UNPUBLISH", "REVOKE"];
     follow(signal, { events, everyMs: 5000, failed: (listError) => learn({ listError }) }, async (shown) => {
-      /** @type {[Page["sessions"], Page["entries"], FabricEvent[]]} */
+      /** @type {[Page["sessions"], Page["entries"], {items: FabricEvent[]}]} */
       const [sessions, entries, recent] = await Promise.all([
-        list("/v1/sessions", "sessions", { node: name }, MAX_ROWS, shown), list("/v1/segments", "entries", { node: name }, MAX_ROWS, shown), latestEvents([], MAX_EVENTS, shown),
+        list("/v1/sessions", "sessions", { node: name }, MAX_ROWS, shown),
+        list("/v1/segments", "entries", { node: name }, MAX_ROWS, shown),
+        list("/v1/events", "events", { node: name, newestFirst: true }, MAX_EVENTS, shown),
       ]);
-      learn({ sessions, entries, events: recent, listError: undefined });
+      learn({ sessions, entries, events: recent.items, listError: undefined });
     });
     /** @param {Error} [silence] */
     const failed = (silence) => {

@@ -61,6 +61,12 @@ export function mount(root, { signal }) {
 const line = (d, kind) => [svg("path", { class: "wire", d }), kind === "rdma" && svg("path", { class: "core", d })];
 
 /**
+ * Whether labels at two points would overlap.
+ * @type {(a: Point, b: Point) => boolean}
+ */
+const collide = (a, b) => Math.abs(a.x - b.x) < 104 && Math.abs(a.y - b.y) < 24;
+
+/**
  * @param {Scene} scene
  * @returns {Drawing}
  */
@@ -69,7 +75,7 @@ function arrange(scene) {
   const nodes = within(scene.matches, scope);
   const inside = new Set(nodes.map((node) => node.name));
   const links = scene.links.filter((link) => inside.has(link.from) || inside.has(link.to));
-  const ends = new Set(links.flatMap((link) => [link.from, link.to]));
+  const ends = new Set(links.filter(scene.wanted).flatMap((link) => [link.from, link.to]));
   const outside = scene.nodes.filter((node) => ends.has(node.name) && !inside.has(node.name));
   const own = divide(nodes, scene.by);
   const fits = scene.filtered && own.length + outside.length <= MAX_GROUPS;
@@ -82,7 +88,7 @@ function arrange(scene) {
   const pairOf = (link) => [index.get(link.from) ?? 0, index.get(link.to) ?? 0].sort((a, b) => a - b);
   const edges = [...Map.groupBy(placed, (link) => pairOf(link).join()).values()]
     .map((members) => ({ ends: pairOf(members[0]), bundle: bundle(members) }))
-    .filter(({ ends: [a, b] }) => a !== b)
+    .filter((edge) => edge.ends[0] !== edge.ends[1] && edge.bundle.links.some(scene.wanted))
     .map((edge) => ({ ...edge, key: JSON.stringify(edge.ends.map((i) => groups[i].title)) }))
     .sort((a, b) => Number(a.bundle.troubled > 0) - Number(b.bundle.troubled > 0));
 
@@ -95,9 +101,15 @@ function arrange(scene) {
   function picture(active) {
     const lit = edges.filter((edge) => edge.key === active || edge.ends.some((i) => groups[i].title === active));
     const shown = lit.length > 0 ? lit : edges;
-    const labelled = [shown, shown.filter((edge) => edge.bundle.troubled > 0)].find((some) => some.length <= MAX_LABELS) ?? [];
     /** @param {{ends: number[]}} edge */
     const curve = ({ ends: [a, b] }) => chord(places[a], places[b], crowded);
+    const worthy = [shown, shown.filter((edge) => edge.bundle.troubled > 0)].find((some) => some.length <= MAX_LABELS) ?? [];
+    /** @type {typeof edges} */
+    const labelled = [];
+    // Trouble comes last among the edges, and has first claim to a place.
+    for (const edge of worthy.toReversed()) {
+      if (!labelled.some((other) => collide(curve(edge).middle, curve(other).middle))) labelled.push(edge);
+    }
     return svg("svg", { class: `topology${edges.length > MAX_LABELS ? " dense" : ""}`, viewBox: `${-WIDTH / 2} ${-HEIGHT / 2} ${WIDTH} ${HEIGHT}`, role: "group", "aria-label": "Nodes and paths" },
       svg("g", { "aria-hidden": "true" }, edges.map((edge) => svg("g", { key: edge.key, "data-part": edge.key, class: `edge ${edge.bundle.kind}${lit.length === 0 ? "" : lit.includes(edge) ? " lit" : " faded"}` },
         svg("path", { class: "reach", d: curve(edge).d }), ...line(curve(edge).d, edge.bundle.kind)))),
