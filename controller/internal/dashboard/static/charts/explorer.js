@@ -10,7 +10,7 @@ import { list, post } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { choiceFilter, textFilter } from "../lib/filters.js";
 import { count, plural } from "../lib/format.js";
-import { SESSION_EVENTS, follow, followNodes, isAdmin, refreshAll } from "../lib/store.js";
+import { SESSION_EVENTS, follow, followNodes, isAdmin, refreshAll, store } from "../lib/store.js";
 import { empty, failure, loading, pageHeader, pairs } from "../lib/ui.js";
 import { summaryCard } from "./details.js";
 import { BY_NAME, dividingLabels, natural } from "./groups.js";
@@ -139,7 +139,7 @@ export function explore(root, signal, { title, description, legend, arrange }) {
 
   function update() {
     const error = errors.nodes ?? errors.links;
-    render(notices, error && failure(error), known.cut && h("p", { class: "notice warn" }, `Only the first ${count(MAX_ITEMS)} sessions and paths are drawn.`));
+    render(notices, store.connection === "live" && error && failure(error), known.cut && h("p", { class: "notice warn" }, `Only the first ${count(MAX_ITEMS)} sessions and paths are drawn.`));
     if (!known.nodes || !known.links) return render(picture, !error && loading());
     const choices = [["", "Group as needed"], ...dividingLabels(known.nodes).map((key) => [key, `Group by ${key}`]), [BY_NAME, "Group by range of names"]];
     render(by, choices.map(([value, text]) => h("option", { key: value, value, selected: value === param("by") }, text)));

@@ -94,7 +94,7 @@ export function mount(root, { signal, name }) {
       h("div", { class: "stats" },
         stat("Sending", knownRate(sample?.sent ?? NaN), "to other nodes"),
         stat("Receiving", knownRate(sample?.received ?? NaN), "from other nodes"),
-        stat("Round trip", duration(sample?.median ?? NaN), agent ? `median of ${plural(agent.traffic.sessions, "session")}` : "median of its sessions"),
+        stat("Round trip", duration(sample?.median ?? NaN), "median of its sessions"),
         stat("Clients", agent ? count(agent.traffic.clients) : "–", agent ? `${plural(agent.traffic.refusals, "request")} refused` : "attached to its agent")));
     throughput.show(history.samples, silent ? "No answer from the agent" : "Measuring…");
     trips.show(history.samples, silent ? "No answer from the agent" : agent?.traffic.sessions === 0 ? "No session to measure" : "Measuring…");
