@@ -9,37 +9,39 @@ import (
 )
 
 // BarrierName lets a group's members check that they are at the same barrier. It
-// is [Anonymous], [Mismatch], or a number made by [Named].
-type BarrierName barrier.Name
+// is [BarrierAnonymous], [BarrierMismatch], or a number made by [BarrierNamed].
+type BarrierName uint64
 
 const (
-	// Anonymous agrees with any name.
-	Anonymous = BarrierName(barrier.Anonymous)
-	// Mismatch agrees with none, so one member can fail a barrier for all.
-	Mismatch = BarrierName(barrier.Mismatch)
+	// BarrierAnonymous agrees with any name.
+	BarrierAnonymous BarrierName = 0
+	// BarrierMismatch agrees with none, so one member can fail a barrier for all.
+	BarrierMismatch BarrierName = 1
 )
 
-// Named returns the name that is a number.
-func Named(number uint32) BarrierName { return BarrierName(barrier.Named(number)) }
+// BarrierNamed returns the name that is a number.
+func BarrierNamed(number uint32) BarrierName { return BarrierName(barrier.Named(number)) }
 
-// Number returns what [Named] was given, and whether the name came from it.
+// Number returns what [BarrierNamed] was given, and whether the name came from it.
 func (n BarrierName) Number() (number uint32, named bool) { return barrier.Name(n).Number() }
 
-// String returns the number, "anonymous" or "mismatch".
+// String returns the number, "anonymous", "mismatch" or "invalid".
 func (n BarrierName) String() string {
 	switch number, named := n.Number(); {
 	case named:
 		return strconv.FormatUint(uint64(number), 10)
-	case n == Anonymous:
+	case n == BarrierAnonymous:
 		return "anonymous"
-	default:
+	case n == BarrierMismatch:
 		return "mismatch"
+	default:
+		return "invalid"
 	}
 }
 
 func (n BarrierName) check() error {
 	if !barrier.Name(n).Valid() {
-		return failure(fault.Invalid, "%d is no barrier name: use Named(%[1]d)", uint64(n))
+		return failure(fault.Invalid, "%d is no barrier name: use BarrierNamed(%[1]d)", uint64(n))
 	}
 	return nil
 }
@@ -47,16 +49,16 @@ func (n BarrierName) check() error {
 // Barrier returns once every member has reached it. It is an anonymous
 // [Group.Notify] and [Group.Wait]; if ctx ends first, go on with Wait.
 func (g *Group) Barrier(ctx context.Context) error {
-	err := g.Notify(Anonymous)
+	err := g.Notify(BarrierAnonymous)
 	if err == nil {
-		_, err = g.Wait(ctx, Anonymous)
+		_, err = g.Wait(ctx, BarrierAnonymous)
 	}
 	return err
 }
 
 // Notify says that this member has reached the next barrier, and never blocks.
 // The barrier goes on in the background, with no need of the controller. A
-// [Group.Wait] or [Group.Try] must see its end before the next Notify.
+// [Group.Wait] or [Group.TryWait] must see its end before the next Notify.
 func (g *Group) Notify(name BarrierName) error {
 	if err := name.check(); err != nil {
 		return err
@@ -67,7 +69,7 @@ func (g *Group) Notify(name BarrierName) error {
 	case g.left || g.machine.Doomed(g.begun):
 		return g.err()
 	case g.pending:
-		return failure(fault.Misuse, "this member has notified already: call Wait or Try first")
+		return failure(fault.Misuse, "this member has notified already: call Wait or TryWait first")
 	}
 	g.begun++
 	g.pending = true
@@ -76,7 +78,7 @@ func (g *Group) Notify(name BarrierName) error {
 }
 
 // Wait returns once every member has notified, with the name that they agreed on:
-// Anonymous if none gave one. If two gave different names or one gave Mismatch,
+// BarrierAnonymous if none gave one. If two gave different names or one gave BarrierMismatch,
 // it fails for all with [ErrMismatch], and the next barrier works. It also fails
 // so, for this member alone, if name contradicts the agreed one.
 //
@@ -91,14 +93,14 @@ func (g *Group) Wait(ctx context.Context, name BarrierName) (BarrierName, error)
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return Anonymous, ctx.Err()
+			return BarrierAnonymous, ctx.Err()
 		}
 	}
 }
 
-// Try is Wait without waiting. It fails with [ErrWouldBlock] until the barrier
+// TryWait is Wait without waiting. It fails with [ErrWouldBlock] until the barrier
 // is over.
-func (g *Group) Try(name BarrierName) (BarrierName, error) {
+func (g *Group) TryWait(name BarrierName) (BarrierName, error) {
 	agreed, changed, err := g.try(name)
 	if changed != nil {
 		err = errBarrierPending
@@ -111,18 +113,18 @@ var errBarrierPending = failure(fault.WouldBlock, "the barrier is not over: try 
 // try returns the barrier's result, or else what to wait on.
 func (g *Group) try(name BarrierName) (agreed BarrierName, changed <-chan struct{}, err error) {
 	if err := name.check(); err != nil {
-		return Anonymous, nil, err
+		return BarrierAnonymous, nil, err
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	finished, notified := g.machine.Finished()
 	switch {
 	case g.left || g.machine.Doomed(finished) && (finished < g.begun || !g.pending):
-		return Anonymous, nil, g.err()
+		return BarrierAnonymous, nil, g.err()
 	case !g.pending:
-		return Anonymous, nil, failure(fault.Misuse, "there is no barrier to wait for: call Notify first")
+		return BarrierAnonymous, nil, failure(fault.Misuse, "there is no barrier to wait for: call Notify first")
 	case finished < g.begun:
-		return Anonymous, g.changed, nil
+		return BarrierAnonymous, g.changed, nil
 	}
 	g.pending = false
 	switch {

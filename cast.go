@@ -15,6 +15,8 @@ const maxCastChannels = 64
 
 // CastOptions are the options of [Client.Cast].
 type CastOptions struct {
+	_ extensible
+
 	// Namespace is the endpoints', if not this client's.
 	Namespace string
 	// Sync sends as [Channel.SendSync] does. Without it, two casts may arrive in
@@ -24,6 +26,8 @@ type CastOptions struct {
 
 // CastError says which nodes a cast failed for. [errors.Is] sees each cause.
 type CastError struct {
+	_ extensible
+
 	// Failed holds the cause by node.
 	Failed map[string]error
 }
@@ -82,7 +86,7 @@ func (c *Client) Cast(ctx context.Context, selector Selector, endpoint string, m
 		}
 	}
 	if len(failed) > 0 {
-		return sent, &CastError{failed}
+		return sent, &CastError{Failed: failed}
 	}
 	return sent, nil
 }

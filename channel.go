@@ -19,6 +19,8 @@ const (
 
 // DialOptions are the options of [Client.Dial].
 type DialOptions struct {
+	_ extensible
+
 	// Wait waits for the endpoint to be published, and for its node to be up.
 	Wait bool
 	// Namespace is the endpoint's, if not this client's.

@@ -34,6 +34,8 @@ const (
 
 // DialCircuitOptions are the options of [Client.DialCircuit].
 type DialCircuitOptions struct {
+	_ extensible
+
 	// Wait waits for the listener to be published, and for its node to be up.
 	Wait bool
 	// Namespace is the listener's, if not this client's.
@@ -45,6 +47,8 @@ type DialCircuitOptions struct {
 
 // CircuitAddr is the [net.Addr] of one end of a [Circuit].
 type CircuitAddr struct {
+	_ keyed
+
 	// Name is the listener's name, and empty for the end that dialled.
 	Name string
 	// Peer is who dialled, as the agents vouch. For a listener, only its Node and
@@ -113,9 +117,7 @@ func (c *Client) DialCircuit(ctx context.Context, name string, options *DialCirc
 	if err != nil {
 		return nil, err
 	}
-	id := c.identity
-	self := Peer{Node: id.Node, Epoch: peer.Epoch, UID: id.UID, GID: id.GID, Namespace: id.Namespace, ServiceAccount: id.ServiceAccount}
-	return c.openCircuit(p, &CircuitAddr{Peer: self}, &CircuitAddr{Name: target.Name, Peer: peer})
+	return c.openCircuit(p, &CircuitAddr{Peer: peerOf(c.identity, peer.Epoch)}, &CircuitAddr{Name: target.Name, Peer: peer})
 }
 
 func (c *Client) openCircuit(p *port.Port, here, there *CircuitAddr) (*Circuit, error) {

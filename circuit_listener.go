@@ -17,6 +17,8 @@ const (
 
 // ListenCircuitOptions are the options of [Client.ListenCircuit].
 type ListenCircuitOptions struct {
+	_ extensible
+
 	// Allow says who may dial. See [Rule] for the default.
 	Allow []Rule
 	// Backlog is how many circuits may wait for Accept: up to 65,536, and 128 by

@@ -22,6 +22,8 @@ import (
 
 // AttachOptions are the options of [Attach].
 type AttachOptions struct {
+	_ extensible
+
 	// Socket is the path of the agent's socket. The default is $WEFT_AGENT, or
 	// else /run/weft/agent.sock, or else node n1 of this user's "weft dev".
 	Socket string
@@ -183,11 +185,4 @@ func (c *Client) ended(p *port.Port, peer string, carried bool) *fault.Error {
 func targetOf(kind local.Kind, address, namespace string, wait bool) (local.Target, error) {
 	node, name, err := names.Split(string(kind), address)
 	return local.Target{Kind: kind, Node: node, Namespace: namespace, Name: name, Wait: wait}, wrap(err, "")
-}
-
-func orZero[T any](options *T) (value T) {
-	if options != nil {
-		value = *options
-	}
-	return value
 }

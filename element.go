@@ -14,21 +14,24 @@ type Element uint8
 
 // The element types. The zero value is uninterpreted.
 const (
-	Raw Element = iota
-	Int16
-	Int32
-	Float32
-	Float64
+	ElementRaw Element = iota
+	ElementInt16
+	ElementInt32
+	ElementFloat32
+	ElementFloat64
 )
 
 var elementTypes = [...]struct {
 	name  string
 	bytes int
-}{Raw: {"raw", 1}, Int16: {"int16", 2}, Int32: {"int32", 4}, Float32: {"float32", 4}, Float64: {"float64", 8}}
+}{
+	ElementRaw: {"raw", 1}, ElementInt16: {"int16", 2}, ElementInt32: {"int32", 4},
+	ElementFloat32: {"float32", 4}, ElementFloat64: {"float64", 8},
+}
 
 // String returns "raw", or the name of the Go type.
 func (e Element) String() string {
-	if e > Float64 {
+	if e > ElementFloat64 {
 		return fmt.Sprintf("element(%d)", uint8(e))
 	}
 	return elementTypes[e].name
@@ -42,13 +45,13 @@ type Number interface {
 func elementOf[T Number]() Element {
 	switch any(T(0)).(type) {
 	case int16:
-		return Int16
+		return ElementInt16
 	case int32:
-		return Int32
+		return ElementInt32
 	case float32:
-		return Float32
+		return ElementFloat32
 	default:
-		return Float64
+		return ElementFloat64
 	}
 }
 
@@ -75,10 +78,10 @@ func PutWords[T Number](m *Message, values ...T) {
 	m.Words, m.WordElement = make([]uint32, 0, len(values)), elementOf[T]()
 	for _, value := range values {
 		switch m.WordElement {
-		case Float64:
+		case ElementFloat64:
 			bits := math.Float64bits(float64(value))
 			m.Words = append(m.Words, uint32(bits), uint32(bits>>32))
-		case Float32:
+		case ElementFloat32:
 			m.Words = append(m.Words, math.Float32bits(float32(value)))
 		default:
 			m.Words = append(m.Words, uint32(int32(value)))
@@ -94,10 +97,10 @@ func WordsOf[T Number](m *Message) ([]T, error) {
 	values := make([]T, 0, len(m.Words))
 	for i := 0; i < len(m.Words); i++ {
 		switch word := m.Words[i]; m.WordElement {
-		case Float64:
+		case ElementFloat64:
 			i++
 			values = append(values, T(math.Float64frombits(uint64(word)|uint64(m.Words[i])<<32)))
-		case Float32:
+		case ElementFloat32:
 			values = append(values, T(math.Float32frombits(word)))
 		default:
 			values = append(values, T(int32(word)))
@@ -117,9 +120,9 @@ func (m *Message) expect(part string, tag, want Element) error {
 // checkElements checks that the words and the body hold whole values.
 func (m *Message) checkElements() error {
 	switch {
-	case m.WordElement > Float64 || m.BodyElement > Float64:
+	case m.WordElement > ElementFloat64 || m.BodyElement > ElementFloat64:
 		return failure(fault.Invalid, "the message names an element type that there is not: set it with PutWords or PutBody")
-	case m.WordElement == Float64 && len(m.Words)%2 != 0:
+	case m.WordElement == ElementFloat64 && len(m.Words)%2 != 0:
 		return failure(fault.Invalid, "%d words are no whole number of float64 values: set them with PutWords", len(m.Words))
 	case len(m.Body)%elementTypes[m.BodyElement].bytes != 0:
 		return failure(fault.Invalid, "a body of %d bytes is no whole number of %v values: set it with PutBody", len(m.Body), m.BodyElement)

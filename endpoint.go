@@ -22,6 +22,8 @@ const (
 
 // ListenOptions are the options of [Client.Listen].
 type ListenOptions struct {
+	_ extensible
+
 	// Allow says who may dial. See [Rule] for the default.
 	Allow []Rule
 	// Handlers are registered before anybody can dial.
@@ -48,6 +50,8 @@ type ListenOptions struct {
 
 // QueueEvent is a change to the queue of one channel into an endpoint.
 type QueueEvent struct {
+	_ keyed
+
 	// From is the same pointer as in the channel's messages.
 	From *Peer
 	// The depth in cells goes from Old to New. Old is zero when the channel opens,

@@ -50,16 +50,16 @@ func ExampleGroup_Notify() {
 	defer n2.Close()
 	a, b := joinPair(ctx, n1, n2)
 
-	check(a.Notify(weft.Named(1)))
-	check(b.Notify(weft.Named(2)))
-	_, errA := a.Wait(ctx, weft.Named(1))
-	_, errB := b.Wait(ctx, weft.Named(2))
+	check(a.Notify(weft.BarrierNamed(1)))
+	check(b.Notify(weft.BarrierNamed(2)))
+	_, errA := a.Wait(ctx, weft.BarrierNamed(1))
+	_, errB := b.Wait(ctx, weft.BarrierNamed(2))
 	fmt.Println("mismatch:", errors.Is(errA, weft.ErrMismatch), errors.Is(errB, weft.ErrMismatch))
 
-	check(a.Notify(weft.Named(77)))
-	check(b.Notify(weft.Anonymous))
+	check(a.Notify(weft.BarrierNamed(77)))
+	check(b.Notify(weft.BarrierAnonymous))
 	// Work that does not depend on the others goes here.
-	fmt.Println("agreed:", must(b.Wait(ctx, weft.Anonymous)))
+	fmt.Println("agreed:", must(b.Wait(ctx, weft.BarrierAnonymous)))
 	// Output:
 	// mismatch: true true
 	// agreed: 77

@@ -65,7 +65,7 @@ func ExampleImport_Map() {
 	copy(segment.Bytes(), "table")
 	check(segment.Publish(ctx, "table", "read:*"))
 
-	mapping := must(must(importer.Import(ctx, "table", nil)).Map())
+	mapping := must(must(importer.Import(ctx, "table", nil)).Map(ctx))
 	defer mapping.Close()
 	fmt.Println(string(mapping.Bytes()), mapping.Stale())
 
@@ -139,13 +139,13 @@ func ExampleSender() {
 	defer client.Close()
 	endpoint := must(client.Listen(ctx, "ticks", nil))
 
-	sender := must(client.Dial(ctx, "ticks", nil)).Sender()
+	sender := must(must(client.Dial(ctx, "ticks", nil)).Sender(ctx))
 	defer sender.Close()
 	for tick := range byte(3) {
 		check(sender.Send(ctx, weft.Match{}, []byte{tick}))
 	}
 
-	receiver := endpoint.Receiver()
+	receiver := must(endpoint.Receiver(ctx))
 	defer receiver.Close()
 	for range 3 {
 		fmt.Printf("%d", must(receiver.Recv(ctx, weft.Match{})))

@@ -38,6 +38,8 @@ type Group struct {
 
 // Member is a row of a group's table.
 type Member struct {
+	_ keyed
+
 	Node string
 	// Endpoint and Segment are the "node/name" of what the member gave in its
 	// [JoinOptions]. Each is empty if it gave none, or had not published it.

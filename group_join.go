@@ -20,6 +20,8 @@ const giveUpTimeout = 3 * time.Second
 
 // JoinOptions are the options of [Client.Join].
 type JoinOptions struct {
+	_ extensible
+
 	// Rank asks for a rank, as in new(3). Members that ask for none get the lowest
 	// that are left, in order of arrival.
 	Rank *int
@@ -158,7 +160,9 @@ func (g *Group) adopt(roster *local.Roster) error {
 		return fault.New(fault.Corrupt, "the table of group %q is not that of the group that this member joined: join again", g.name)
 	}
 	for _, m := range roster.Members {
-		g.members = append(g.members, Member{m.Node, qualified(m.Node, m.Endpoint), qualified(m.Node, m.Segment), m.SegmentSize})
+		g.members = append(g.members, Member{
+			Node: m.Node, Endpoint: qualified(m.Node, m.Endpoint), Segment: qualified(m.Node, m.Segment), SegmentSize: m.SegmentSize,
+		})
 	}
 	g.rank, g.links.roster = rank, roster
 	close(g.links.formed)

@@ -18,6 +18,8 @@ const tetherLinger = time.Second
 
 // ImportOptions are the options of [Client.Import].
 type ImportOptions struct {
+	_ extensible
+
 	// Wait waits for the segment to be published, and for its node to be up.
 	Wait bool
 	// Namespace is the segment's, if not this client's.

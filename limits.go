@@ -11,8 +11,10 @@ import (
 	"github.com/weftfabric/weft/internal/names"
 )
 
-// Limits are the bounds on what a client may ask for. More fields may be added.
+// Limits are the bounds on what a client may ask for.
 type Limits struct {
+	_ extensible
+
 	// SegmentBytes is the largest segment that there is room for now: the least
 	// of what the machine and this process's memory cgroups have left. Others
 	// allocate too, so [Client.Create] can still fail with [ErrNoMemory].
@@ -36,26 +38,21 @@ type Limits struct {
 	// "connections", "names", "channels", "descriptors", "mappings", "requests",
 	// "rate" (requests a second), and in bytes "memory", "mapped" and "exports".
 	Quotas map[string]Quota
-
-	_ struct{} // literals must name their fields
 }
 
 // Quota is a bound that all the clients with one uid, namespace and service
 // account share on a node. A call that would pass it fails with [ErrLimit].
 type Quota struct {
+	_ keyed
+
 	// Limit is how much they may have, and Used how much they have now.
 	Limit, Used int64
 	// Flag is the option of "weft agent" that sets Limit, without its dashes.
 	Flag string
-
-	_ struct{} // literals must name their fields
 }
 
 // Limits returns the client's present limits. It asks the agent for the quotas.
 func (c *Client) Limits(ctx context.Context) (Limits, error) {
-	if err := ctx.Err(); err != nil {
-		return Limits{}, err
-	}
 	reply, _, err := c.ask(ctx, local.Request{Op: local.OpQuotas})
 	if err != nil {
 		return Limits{}, wrap(err, "")

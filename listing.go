@@ -66,8 +66,7 @@ func (l *listing) notice(n *local.Notice, files []*os.File) {
 		if n.Epoch == 0 {
 			l.client.count(p)
 		}
-		id := n.Peer
-		go l.accept(p, &Peer{Node: id.Node, Epoch: n.Epoch, UID: id.UID, GID: id.GID, Namespace: id.Namespace, ServiceAccount: id.ServiceAccount})
+		go l.accept(p, new(peerOf(n.Peer, n.Epoch)))
 	}
 }
 

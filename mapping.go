@@ -18,9 +18,9 @@ type Mapping struct {
 // Map returns the segment's memory, with no copy. It fails with
 // [ErrNotMappable] for a segment on another host, and for a reader of a segment
 // that also has writers if it is in a pod, is root, or has the exporter's or the
-// agent's uid.
-func (m *Import) Map() (*Mapping, error) {
-	r, err := m.currentRoute(m.client.ctx, false)
+// agent's uid. It waits only to follow a segment that has moved.
+func (m *Import) Map(ctx context.Context) (*Mapping, error) {
+	r, err := m.currentRoute(ctx, false)
 	if err != nil {
 		return nil, err
 	}

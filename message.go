@@ -6,6 +6,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/shm"
 	"github.com/weftfabric/weft/dataplane/wire"
+	"github.com/weftfabric/weft/internal/access"
 )
 
 // Message is what channels carry. All its parts are optional.
@@ -33,6 +34,8 @@ type Message struct {
 
 // Peer is the process at the other end of a channel.
 type Peer struct {
+	_ keyed
+
 	Node string
 	// Epoch is that of the session that carries the channel, or zero on one host.
 	Epoch     uint64
@@ -40,6 +43,10 @@ type Peer struct {
 	Namespace string
 	// ServiceAccount is empty outside Kubernetes.
 	ServiceAccount string
+}
+
+func peerOf(id access.Identity, epoch uint64) Peer {
+	return Peer{Node: id.Node, Epoch: epoch, UID: id.UID, GID: id.GID, Namespace: id.Namespace, ServiceAccount: id.ServiceAccount}
 }
 
 // Match selects messages in a mailbox. A message matches if the events are
@@ -54,7 +61,7 @@ func (m Match) accepts(event, typ uint32) bool {
 func (m *Message) String() string {
 	const shownBytes = 32
 	text := fmt.Sprintf("event=%d type=%#x words=%v body[%d]=%.*q", m.Event, m.Type, m.Words, len(m.Body), shownBytes, m.Body)
-	if m.WordElement != Raw || m.BodyElement != Raw {
+	if m.WordElement != ElementRaw || m.BodyElement != ElementRaw {
 		text += fmt.Sprintf(" elements=%v,%v", m.WordElement, m.BodyElement)
 	}
 	if m.From != nil {
@@ -95,7 +102,7 @@ func (m *Message) envelope() (wire.Envelope, error) {
 	if len(m.Words) > wire.MaxWords {
 		return wire.Envelope{}, failure(fault.TooLarge, "the message has %d words: put all but %d in its body", len(m.Words), wire.MaxWords)
 	}
-	if m.WordElement != Raw || m.BodyElement != Raw {
+	if m.WordElement != ElementRaw || m.BodyElement != ElementRaw {
 		if err := m.checkElements(); err != nil {
 			return wire.Envelope{}, err
 		}

@@ -45,6 +45,8 @@ func (e *Endpoint) RecvInto(ctx context.Context, match Match, m *Message) error 
 
 // Envelope describes a message that is in the mailbox.
 type Envelope struct {
+	_ keyed
+
 	Type uint32
 	// Length is the body's, in bytes.
 	Length int64

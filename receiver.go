@@ -34,11 +34,13 @@ type Receiver struct {
 }
 
 // Receiver waits until no other Receiver has the endpoint, and takes it.
-func (e *Endpoint) Receiver() *Receiver {
+func (e *Endpoint) Receiver(ctx context.Context) (*Receiver, error) {
+	if err := e.exclusive.enter(ctx); err != nil {
+		return nil, err
+	}
 	r := &Receiver{endpoint: e, spinner: e.poller.spinner()}
-	_ = e.exclusive.enter(context.Background())
 	r.takeTurn()
-	return r
+	return r, nil
 }
 
 func (r *Receiver) takeTurn() {

@@ -10,8 +10,10 @@ import (
 	"github.com/weftfabric/weft/dataplane/shm"
 )
 
-// SegmentOptions are the options of [Client.Create].
-type SegmentOptions struct {
+// CreateOptions are the options of [Client.Create].
+type CreateOptions struct {
+	_ extensible
+
 	// HugePages backs the segment with 2 MiB pages, or fails. It needs Linux 6.1.
 	HugePages bool
 	// CoalesceSignals counts all signals that are waiting as one.
@@ -41,7 +43,7 @@ type Segment struct {
 
 // Create allocates a zeroed segment, for the owner to fill and then publish. All
 // its memory is taken now, so a shortage is [ErrNoMemory] and never a fault later.
-func (c *Client) Create(size int64, options *SegmentOptions) (*Segment, error) {
+func (c *Client) Create(size int64, options *CreateOptions) (*Segment, error) {
 	o := orZero(options)
 	region, file, err := shm.Create("segment", size)
 	if err != nil {

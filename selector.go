@@ -12,6 +12,8 @@ const maxSelectorLabels = 128
 
 // Selector picks nodes. The zero value picks all, whether up or down.
 type Selector struct {
+	_ extensible
+
 	// Labels must all be on the node, with these values.
 	Labels map[string]string
 	// The node must have every trait of Is, and none of Not.
@@ -23,16 +25,16 @@ type Trait uint32
 
 const (
 	// TraitSelf is this client's node.
-	TraitSelf = Trait(local.Self)
+	TraitSelf Trait = 1 << iota
 	// TraitNeighbour is another node that is up, and linked with no relay. A node
 	// that has no link to this one now is dialled to find out.
-	TraitNeighbour = Trait(local.Neighbour)
+	TraitNeighbour
 	// TraitOrigin is the node with the lowest id, even while it is down.
-	TraitOrigin = Trait(local.Origin)
+	TraitOrigin
 	// TraitCompute is a node not labelled weft/role=relay or weft/role=spare.
-	TraitCompute = Trait(local.Compute)
+	TraitCompute
 	// TraitUp is a node that the controller has not marked down.
-	TraitUp = Trait(local.Up)
+	TraitUp
 )
 
 // Nodes returns the names of the nodes that the selector picks, in order of id.

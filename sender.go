@@ -21,13 +21,18 @@ type Sender struct {
 }
 
 // Sender waits until no other goroutine is sending, and takes the channel.
-func (c *Channel) Sender() *Sender {
-	_ = c.gate.enter(context.Background())
+func (c *Channel) Sender(ctx context.Context) (*Sender, error) {
+	if err := forbidInReplyHandler(ctx); err != nil {
+		return nil, err
+	}
+	if err := c.gate.enter(ctx); err != nil {
+		return nil, err
+	}
 	s := &Sender{channel: c, port: c.port}
 	if c.options.OnSend == nil {
 		s.requests = c.requests
 	}
-	return s
+	return s, nil
 }
 
 // Send is [Channel.Send] for a message with the event and type of tag. It looks

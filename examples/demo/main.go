@@ -88,7 +88,7 @@ func readMapped(ctx context.Context, client *weft.Client, want [sha256.Size]byte
 		return err
 	}
 	defer program.Close()
-	mapping, err := program.Map()
+	mapping, err := program.Map(ctx)
 	if err != nil {
 		return err
 	}

@@ -118,13 +118,13 @@ func solve(ctx context.Context, group *weft.Group, segment *weft.Segment, steps 
 				return nil, err
 			}
 		}
-		if err := group.Notify(weft.Named(uint32(step))); err != nil {
+		if err := group.Notify(weft.BarrierNamed(uint32(step))); err != nil {
 			return nil, err
 		}
 		for i := 2; i < stripRows; i++ {
 			next.relax(now, i)
 		}
-		if _, err := group.Wait(ctx, weft.Named(uint32(step))); err != nil {
+		if _, err := group.Wait(ctx, weft.BarrierNamed(uint32(step))); err != nil {
 			return nil, err
 		}
 		for _, n := range neighbours {

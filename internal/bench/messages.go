@@ -40,7 +40,12 @@ func connect(ctx context.Context, c *weft.Client, own, other string, listening f
 	if err != nil {
 		return duplex{}, err
 	}
-	return duplex{channel, channel.Sender(), endpoint.Receiver()}, nil
+	sender, err := channel.Sender(ctx)
+	if err != nil {
+		return duplex{}, err
+	}
+	receiver, err := endpoint.Receiver(ctx)
+	return duplex{channel, sender, receiver}, err
 }
 
 func connectDriver(ctx context.Context, c *weft.Client) (duplex, error) {

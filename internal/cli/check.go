@@ -68,7 +68,7 @@ func checkSegment(ctx context.Context, client *weft.Client, name string) (string
 		return "", err
 	}
 	defer imported.Close()
-	mapping, err := imported.Map()
+	mapping, err := imported.Map(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -57,7 +57,7 @@ func get(ctx context.Context, segment *weft.Import, out *os.File, offset, length
 		return nil
 	}
 	// Whatever prevents a mapping, Get either works or names the cause.
-	mapping, err := segment.Map()
+	mapping, err := segment.Map(ctx)
 	mapped := err == nil
 	if mapped {
 		defer mapping.Close()

@@ -16,7 +16,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		mailbox, toMailbox := w.connected(nil, nil)
 		fast, toFast := w.connected(nil, nil)
 		_, toEcho := w.connected(&weft.ListenOptions{Handlers: map[uint8]weft.Handler{1: echo}}, nil)
-		sender, receiver := toFast.Sender(), fast.Receiver()
+		sender, receiver := w.sender(toFast), w.receiver(fast)
 		defer sender.Close()
 		defer receiver.Close()
 		small, large := make([]byte, 8), make([]byte, 64<<10)

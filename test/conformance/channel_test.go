@@ -69,9 +69,9 @@ func TestReceiverTakesEachSendersStreamInOrder(t *testing.T) {
 		for id := range senders {
 			channel, err := w.user.Dial(w.ctx, endpoint.Name(), nil)
 			w.ok(err)
+			sender := w.sender(channel)
 			group.Go(func() error {
 				defer channel.Close() // what was sent must outlast it
-				sender := channel.Sender()
 				defer sender.Close()
 				body := make([]byte, 20000)
 				for i := range count {
@@ -88,7 +88,7 @@ func TestReceiverTakesEachSendersStreamInOrder(t *testing.T) {
 				return nil
 			})
 		}
-		receiver := endpoint.Receiver()
+		receiver := w.receiver(endpoint)
 		defer receiver.Close()
 		var next [senders]uint32
 		for range senders * count {

@@ -255,7 +255,7 @@ func TestRebindKeepsImportersConnected(t *testing.T) {
 func TestOnlyTheExportersHostMaps(t *testing.T) {
 	everywhere(t, func(w *world) {
 		segment, imported := w.shared(4096)
-		mapping, err := imported.Map()
+		mapping, err := imported.Map(w.ctx)
 		if w.user.Node() != w.owner.Node() {
 			w.fails(err, weft.ErrNotMappable)
 			return

@@ -41,7 +41,7 @@ func (w *world) lost(err error, rank, code int) {
 }
 
 func TestTheBarrierTable(t *testing.T) {
-	anonymous, named := weft.Anonymous, weft.Named
+	anonymous, named := weft.BarrierAnonymous, weft.BarrierNamed
 	rows := []struct {
 		name    string
 		minSize int
@@ -51,11 +51,11 @@ func TestTheBarrierTable(t *testing.T) {
 		wait      *weft.BarrierName
 		want      weft.BarrierName
 	}{
-		{"one flags a mismatch", 1, weft.Mismatch, named(5), nil, weft.Mismatch},
-		{"all notify 0 and wait on 1", 1, named(0), named(0), new(named(1)), weft.Mismatch},
+		{"one flags a mismatch", 1, weft.BarrierMismatch, named(5), nil, weft.BarrierMismatch},
+		{"all notify 0 and wait on 1", 1, named(0), named(0), new(named(1)), weft.BarrierMismatch},
 		{"all notify anonymously and wait on 0", 1, anonymous, anonymous, new(named(0)), anonymous},
 		{"one is anonymous and the rest name 77", 2, anonymous, named(77), nil, named(77)},
-		{"one names 1 and the rest 0", 2, named(1), named(0), nil, weft.Mismatch},
+		{"one names 1 and the rest 0", 2, named(1), named(0), nil, weft.BarrierMismatch},
 	}
 	everywhere(t, func(w *world) {
 		for _, size := range []int{1, 2, 3, 5, 8} {
@@ -71,7 +71,7 @@ func TestTheBarrierTable(t *testing.T) {
 					}
 					got, err := g.Wait(w.ctx, name)
 					if errors.Is(err, weft.ErrMismatch) {
-						got, err = weft.Mismatch, nil
+						got, err = weft.BarrierMismatch, nil
 					}
 					if got != want || err != nil {
 						w.Fatalf("%s: member %d of %d got %v, %v; want %v", what, rank, size, got, err, want)
@@ -97,22 +97,22 @@ func TestABarrierWaitsForAllAndRunsBetweenItsHalves(t *testing.T) {
 	everywhere(t, func(w *world) {
 		members := w.group(5)
 		first, last := members[0], members[4]
-		_, err := first.Try(weft.Anonymous)
+		_, err := first.TryWait(weft.BarrierAnonymous)
 		w.fails(err, weft.ErrMisuse)
 		w.fails(first.Notify(77), weft.ErrInvalid)
 		for _, g := range members[:4] {
-			w.ok(g.Notify(weft.Anonymous))
-			_, err = g.Try(weft.Anonymous)
+			w.ok(g.Notify(weft.BarrierAnonymous))
+			_, err = g.TryWait(weft.BarrierAnonymous)
 			w.fails(err, weft.ErrWouldBlock)
 		}
-		w.fails(first.Notify(weft.Anonymous), weft.ErrMisuse)
+		w.fails(first.Notify(weft.BarrierAnonymous), weft.ErrMisuse)
 		ended, cancel := context.WithCancel(w.ctx)
 		cancel()
-		if _, err := first.Wait(ended, weft.Anonymous); !errors.Is(err, context.Canceled) {
+		if _, err := first.Wait(ended, weft.BarrierAnonymous); !errors.Is(err, context.Canceled) {
 			w.Fatalf("a cancelled wait gave %v", err)
 		}
 		w.ok(last.Barrier(w.ctx)) // while no other member is in any call
-		fabrictest.Eventually(w, "a try to succeed", func() bool { _, err := first.Try(weft.Anonymous); return err == nil })
+		fabrictest.Eventually(w, "a try to succeed", func() bool { _, err := first.TryWait(weft.BarrierAnonymous); return err == nil })
 	})
 }
 
@@ -146,13 +146,13 @@ func TestAnExitFailsEveryOtherWait(t *testing.T) {
 		others := slices.Delete(slices.Clone(members), 2, 3) // 5 and 7 have no link with 2
 		for _, g := range others {
 			w.ok(g.Err())
-			w.ok(g.Notify(weft.Anonymous))
+			w.ok(g.Notify(weft.BarrierAnonymous))
 		}
 		w.fails(members[2].Exit(-1), weft.ErrInvalid)
 		w.ok(members[2].Exit(42))
 		w.fails(members[2].Barrier(w.ctx), weft.ErrClosed)
 		for _, g := range others {
-			_, err := g.Wait(w.ctx, weft.Anonymous)
+			_, err := g.Wait(w.ctx, weft.BarrierAnonymous)
 			w.lost(err, 2, 42)
 			<-g.Done()
 			w.lost(g.Err(), 2, 42)

@@ -76,7 +76,7 @@ func TestHooksVetoMessages(t *testing.T) {
 		}
 		endpoint, channel := w.connected(&weft.ListenOptions{OnReceive: veto(2), Handlers: map[uint8]weft.Handler{1: echo}}, &weft.DialOptions{OnSend: veto(1)})
 		w.fails(channel.Send(w.ctx, &weft.Message{Event: 1}), weft.ErrRefused)
-		sender := channel.Sender()
+		sender := w.sender(channel)
 		w.fails(sender.Send(w.ctx, weft.Match{Event: 1}, nil), weft.ErrRefused)
 		w.ok(sender.Send(w.ctx, weft.Match{Event: 2}, nil))
 		w.ok(sender.Close())
@@ -161,7 +161,7 @@ func TestResizingAQueueUnderLoadLosesNothing(t *testing.T) {
 			}
 			return channel.Send(w.ctx, &weft.Message{})
 		})
-		receiver := endpoint.Receiver()
+		receiver := w.receiver(endpoint)
 		defer receiver.Close()
 		var resizing func() error
 		for i := 0; ; i++ {
@@ -208,7 +208,7 @@ func TestAForwardedMessageKeepsItsContentsAndOrigin(t *testing.T) {
 			got, err := at.Recv(w.ctx, weft.Match{Event: 4})
 			w.ok(err)
 			if got.Origin != w.user.Node() || got.From.Node != w.placement.node(2).Name() || got.Type != 9 ||
-				got.WordElement != weft.Int16 || !slices.Equal(got.Words, m.Words) || !bytes.Equal(got.Body, m.Body) {
+				got.WordElement != weft.ElementInt16 || !slices.Equal(got.Words, m.Words) || !bytes.Equal(got.Body, m.Body) {
 				w.Errorf("%v arrived as %v", m, got)
 			}
 		}
@@ -249,7 +249,7 @@ func TestTypedDataIsLittleEndianAndChecked(t *testing.T) {
 		w.fails(err, weft.ErrInvalid)
 
 		_, channel := w.connected(nil, nil)
-		for _, m := range []*weft.Message{{BodyElement: weft.Float64, Body: make([]byte, 12)}, {WordElement: weft.Float64, Words: []uint32{1}}, {BodyElement: 9}} {
+		for _, m := range []*weft.Message{{BodyElement: weft.ElementFloat64, Body: make([]byte, 12)}, {WordElement: weft.ElementFloat64, Words: []uint32{1}}, {BodyElement: 9}} {
 			w.fails(channel.Send(w.ctx, m), weft.ErrInvalid)
 			_, err = weft.WordsOf[float64](m)
 			w.fails(err, weft.ErrInvalid)

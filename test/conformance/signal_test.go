@@ -96,7 +96,7 @@ func TestASignalFollowsTheData(t *testing.T) {
 
 func TestCoalescedSignalsCountAsOne(t *testing.T) {
 	everywhere(t, func(w *world) {
-		segment, err := w.owner.Create(8, &weft.SegmentOptions{CoalesceSignals: true})
+		segment, err := w.owner.Create(8, &weft.CreateOptions{CoalesceSignals: true})
 		w.ok(err)
 		w.ok(segment.Publish(w.ctx, uniqueName()))
 		imported, err := w.user.Import(w.ctx, segment.Name(), &weft.ImportOptions{CoalesceSignals: true})

@@ -86,6 +86,18 @@ func (w *world) connected(listen *weft.ListenOptions, dial *weft.DialOptions) (*
 	return endpoint, channel
 }
 
+func (w *world) sender(channel *weft.Channel) *weft.Sender {
+	sender, err := channel.Sender(w.ctx)
+	w.ok(err)
+	return sender
+}
+
+func (w *world) receiver(endpoint *weft.Endpoint) *weft.Receiver {
+	receiver, err := endpoint.Receiver(w.ctx)
+	w.ok(err)
+	return receiver
+}
+
 func (w *world) ok(err error) {
 	w.Helper()
 	if err != nil {

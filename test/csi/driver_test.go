@@ -84,7 +84,7 @@ func TestPodsRideThroughARestart(t *testing.T) {
 	ok(t, <-attached)
 	defer late.Close()
 	is(t, errOf(late.Export(ctx, "table", 1)), weft.ErrNameTaken)
-	equal(t, string(must(must(late.Import(ctx, "table", &weft.ImportOptions{Wait: true})).Map()).Bytes()[:4]), "kept")
+	equal(t, string(must(must(late.Import(ctx, "table", &weft.ImportOptions{Wait: true})).Map(ctx)).Bytes()[:4]), "kept")
 	is(t, errOf(os.Stat(gone.request.GetTargetPath())), fs.ErrNotExist)
 	equal(t, len(must(os.ReadDir(filepath.Join(n1.StateDir(), "volumes")))), 1)
 	n1.register()

@@ -31,7 +31,7 @@ func TestAnotherNamespaceLearnsNothingUntilItIsNamed(t *testing.T) {
 
 		ok(t, segment.Republish(ctx, "rw:*", "read:serviceaccount=db/reader"))
 		ok(t, errOf(gateway.Import(ctx, request)))
-		is(t, errOf(must(stranger.Import(ctx, "table", web)).Map()), weft.ErrNotMappable)
+		is(t, errOf(must(stranger.Import(ctx, "table", web)).Map(ctx)), weft.ErrNotMappable)
 		equal(t, k.Run(t, "segment", "get", "table", "--namespace", "web", "--agent", p.socket), "rows")
 		is(t, errOf(k.run("db", "other").attach().Import(ctx, "n1/table", web)), weft.ErrPermission)
 		ok(t, must(stranger.Export(ctx, "table", 1)).Close())

@@ -113,7 +113,7 @@ func TestPutOverADelayedLinkIsAllThereWhenItReturns(t *testing.T) {
 	ok(t, err)
 	beside, err := attach(t, fabric.Node(2)).Import(ctx, "n2/target", nil)
 	ok(t, err)
-	target, err := beside.Map()
+	target, err := beside.Map(ctx)
 	ok(t, err)
 
 	const delay = 20 * time.Millisecond

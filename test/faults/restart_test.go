@@ -61,7 +61,7 @@ func TestSameHostTrafficRidesThroughAgentRestarts(t *testing.T) {
 	ok(t, err)
 	imported, err := client.Import(ctx, "steady", nil)
 	ok(t, err)
-	mapping, err := imported.Map()
+	mapping, err := imported.Map(ctx)
 	ok(t, err)
 	want := noise(0, segmentBytes)
 

@@ -105,7 +105,7 @@ func outlive(ctx context.Context, client *weft.Client, name string) error {
 	if err != nil {
 		return err
 	}
-	mapping, err := imported.Map()
+	mapping, err := imported.Map(ctx)
 	if err != nil {
 		return err
 	}

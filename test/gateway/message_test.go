@@ -50,7 +50,7 @@ func TestSendAndCallReachALibraryEndpoint(t *testing.T) {
 			got, err := endpoint.Recv(w.ctx, weft.Match{Event: 5})
 			w.ok(errors.Join(err, sent()))
 			equal(w, "the body", string(got.Body), string(m.GetBody()))
-			equal(w, "the elements", [2]weft.Element{got.WordElement, got.BodyElement}, [2]weft.Element{weft.Int32, weft.Float64})
+			equal(w, "the elements", [2]weft.Element{got.WordElement, got.BodyElement}, [2]weft.Element{weft.ElementInt32, weft.ElementFloat64})
 			equal(w, "the sender", *got.From, weft.Peer{Node: "n1", Epoch: got.From.Epoch, UID: uint32(os.Getuid()), GID: uint32(os.Getgid()), Namespace: "default"})
 		}
 		call := func(typ uint32) error {

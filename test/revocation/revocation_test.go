@@ -25,7 +25,7 @@ func TestServedImportersAreCutOffThroughEitherReplica(t *testing.T) {
 	var former *weftv1.Entry
 	for _, address := range w.ControllerAddresses() {
 		near, far := w.importOn(1), w.importOn(2)
-		if _, err := near.Map(); !errors.Is(err, weft.ErrNotMappable) {
+		if _, err := near.Map(fabrictest.Context(t)); !errors.Is(err, weft.ErrNotMappable) {
 			t.Fatalf("the agent does not serve the reader on its host: %v", err)
 		}
 		replica, err := admin.Dial([]string{address}, w.Dir.AdminCredentials())

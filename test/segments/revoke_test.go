@@ -39,7 +39,7 @@ func victim(args []string) error {
 	defer conn.Close()
 	var mappings [][]byte
 	if grant.Mapped {
-		mapping, err := imported.Map()
+		mapping, err := imported.Map(ctx)
 		if err != nil {
 			return err
 		}
@@ -148,7 +148,7 @@ func TestRevocationHoldsWithoutTheAgentThatSawTheImport(t *testing.T) {
 	// and a mapped writer follows.
 	segment := export(t, n, revokedBytes)
 	writer := importOn(t, n, segment.Name())
-	mapping, err := writer.Map()
+	mapping, err := writer.Map(ctx)
 	ok(t, err)
 	n.Restart(t)
 	ok(t, segment.Republish(ctx, "rw:*"))
@@ -238,7 +238,7 @@ func TestAFailedMoveChangesNothing(t *testing.T) {
 	owner.Stdout.Expect(t, "exported")
 	name = "n1/" + name
 	near, far := importOn(t, node(1), name), importOn(t, node(2), name)
-	mapping, err := near.Map()
+	mapping, err := near.Map(ctx)
 	ok(t, err)
 	ok(t, near.Put(ctx, []byte("a"), 0))
 

@@ -112,7 +112,7 @@ func useMapped(ctx context.Context, client *weft.Client, name string) error {
 	if err != nil {
 		return fmt.Errorf("at import: %w", err)
 	}
-	mapping, err := segment.Map()
+	mapping, err := segment.Map(ctx)
 	if err != nil {
 		return fmt.Errorf("at map: %w", err)
 	}
@@ -160,7 +160,7 @@ func hold(ctx context.Context, client *weft.Client, name string) error {
 		return err
 	}
 	if segment.Node() == client.Node() {
-		if _, err := segment.Map(); err != nil {
+		if _, err := segment.Map(ctx); err != nil {
 			return err
 		}
 	}
