@@ -48,9 +48,9 @@ func identify(ctx context.Context, config Config) (*pki.Credentials, keeper, err
 func identifyByAccount(ctx context.Context, config Config) (*pki.Credentials, keeper, error) {
 	switch {
 	case config.ServiceAccountTokenFile == "" || config.ControllerCAFile == "":
-		return nil, nil, errors.New("--service-account-token and --controller-ca go together: give both")
+		return nil, nil, errors.New("--service-account-token-file and --controller-ca go together: give both")
 	case config.CredentialsDir+config.TokenFile != "":
-		return nil, nil, errors.New("the agent has --service-account-token as well as --credentials or --token-file: give one")
+		return nil, nil, errors.New("the agent has --service-account-token-file as well as --credentials or --token-file: give one")
 	}
 	account := enrol.Account{
 		Dir: filepath.Join(config.StateDir, joinedDir), Node: config.Node, TokenFile: config.ServiceAccountTokenFile,

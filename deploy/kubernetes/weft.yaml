@@ -210,7 +210,7 @@ spec:
             - --node=$(NODE_NAME)
             - --controller=weft-controller.weft.svc:7400
             - --controller-ca=/etc/weft/join/ca.crt
-            - --service-account-token=/etc/weft/join/token
+            - --service-account-token-file=/etc/weft/join/token
             - --listen=:7401
             - --advertise=$(POD_IP)
             - --health-listen=:7403

@@ -96,7 +96,7 @@ a token from "weft token create" or from Kubernetes, or is given one with --cred
 	flags.StringVar(&config.StateDir, "state-dir", "/var/lib/weft/agent", "keep what outlives a restart in `DIR`")
 	flags.StringVar(&config.CredentialsDir, "credentials", "", credentialsUsage+", in place of joining")
 	flags.StringVar(&config.TokenFile, "token-file", "", "join with the token in `FILE`, if --state-dir holds no good certificate")
-	flags.StringVar(&config.ServiceAccountTokenFile, "service-account-token", "", "join with the Kubernetes token in `FILE`, whose audience is \"weft\"")
+	flags.StringVar(&config.ServiceAccountTokenFile, "service-account-token-file", "", "join with the Kubernetes token in `FILE`, whose audience is \"weft\"")
 	flags.StringVar(&config.ControllerCAFile, "controller-ca", "", "show that token only to a controller that the CA in `FILE` vouches for")
 	flags.StringVar(&config.HealthListen, "health-listen", "", healthUsage)
 	flags.StringSliceVar(&config.Controllers, "controller", []string{"localhost:7400"}, controllerUsage)

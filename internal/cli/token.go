@@ -44,13 +44,13 @@ func tokenCreateCommand() *cobra.Command {
 		Short: "Make a join token, and print it",
 		Long: `Make a join token, and print it. It cannot be printed again. Only a token made with
 --node can take the name of a node that exists, which replaces that node's agent.`,
-		Example: `  weft token create --node n3 --uses 1 >token
+		Example: `  weft token create --node n3 --max-uses 1 >token
   weft agent --node n3 --token-file token --controller ctl.example.com:7400`,
 	}
 	request := &weftv1.CreateTokenRequest{}
 	ttl := cmd.Flags().Duration("ttl", time.Hour, "how long the token lasts, up to 8760h")
 	cmd.Flags().StringVar(&request.Node, "node", "", "let it give only the name `NAME`")
-	cmd.Flags().Uint32Var(&request.MaxUses, "uses", 0, "allow at most `N` joins (default: any number)")
+	cmd.Flags().Uint32Var(&request.MaxUses, "max-uses", 0, "allow at most `N` joins (default: any number)")
 	return withController(cmd, func(ctx context.Context, client *admin.Client, output format) error {
 		request.Ttl = durationpb.New(*ttl)
 		made, err := client.CreateToken(ctx, request)

@@ -8,8 +8,8 @@ type Counts struct{ Sent, Received, Local, Refusals uint64 }
 
 // Rates are Counts by the second.
 type Rates struct {
-	Sent     float64 `json:"sent_bytes"`
-	Received float64 `json:"received_bytes"`
+	Sent     float64 `json:"bytes_sent"`
+	Received float64 `json:"bytes_received"`
 	Local    float64 `json:"local_bytes"`
 	Refusals float64 `json:"refusals"`
 }

@@ -16,7 +16,7 @@ import (
 )
 
 type rates struct {
-	Sent float64 `json:"sent_bytes"`
+	Sent float64 `json:"bytes_sent"`
 }
 
 type frame struct {

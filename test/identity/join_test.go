@@ -29,7 +29,7 @@ func (l *lab) renew(host string) error {
 
 func TestJoinAndRestartWithoutTokenOrController(t *testing.T) {
 	l := newLab(t).start()
-	token := l.token("token", "--uses=2")
+	token := l.token("token", "--max-uses=2")
 	n1 := l.join("n1", token)
 	l.join("n2", token)
 	l.connect("n1", "n2")
@@ -54,7 +54,7 @@ func TestJoinAndRestartWithoutTokenOrController(t *testing.T) {
 
 func TestBadTokensSayWhy(t *testing.T) {
 	l := newLab(t).start()
-	once, revoked := l.token("once", "--uses=1"), l.token("revoked")
+	once, revoked := l.token("once", "--max-uses=1"), l.token("revoked")
 	l.join("n1", once)
 	l.run("token", "revoke", tokenIn(revoked).ID)
 	l.issue("given", pki.RoleNode, "given")
@@ -115,13 +115,13 @@ func TestRacingJoinsGetOneUseAndOneName(t *testing.T) {
 		all.Wait()
 		return won.Load()
 	}
-	if won := race(tokenIn(l.token("three", "--uses=3")), func(i int) string { return fmt.Sprint("n", i) }); won != 3 {
+	if won := race(tokenIn(l.token("three", "--max-uses=3")), func(i int) string { return fmt.Sprint("n", i) }); won != 3 {
 		t.Errorf("a token for 3 joins gave %d", won)
 	}
 	if won := race(tokenIn(l.token("open")), func(int) string { return "same" }); won != 1 {
 		t.Errorf("%d keys got one name", won)
 	}
-	once := tokenIn(l.token("once", "--uses=1"))
+	once := tokenIn(l.token("once", "--max-uses=1"))
 	ok(t, join(once, "retried", "kept"))
 	ok(t, join(once, "retried", "kept"))
 }

@@ -94,7 +94,7 @@ func TestAnAgentIsReadyOnceItHasJoined(t *testing.T) {
 
 func TestBadFlagsAreNamed(t *testing.T) {
 	s := newSite(t)
-	token, ca := "--service-account-token="+s.write("token", []byte("x")), "--controller-ca="+s.path("ca/tls.crt")
+	token, ca := "--service-account-token-file="+s.write("token", []byte("x")), "--controller-ca="+s.path("ca/tls.crt")
 	s.spawn("cert", "issue", "controller", "c", s.path("c"), "--ca", s.path("ca")).Succeed(t)
 	controller := func(flags ...string) *fabrictest.Process {
 		return s.spawn(append([]string{"controller", "--listen=127.0.0.1:0", "--state-dir", s.path("state")}, flags...)...)
@@ -104,19 +104,19 @@ func TestBadFlagsAreNamed(t *testing.T) {
 	go func() { _ = old.Serve(listener) }()
 	defer old.Stop()
 	for why, p := range map[string]*fabrictest.Process{
-		"older than 3.5":                  controller("--ca", s.path("ca"), "--etcd=http://"+listener.Addr().String()),
-		"go together":                     s.agent("a", token),
-		"give one":                        s.agent("b", token, ca, "--token-file=x"),
-		"give --node":                     s.agent("", token, ca),
-		"holds no PEM certificate":        s.agent("d", token, "--controller-ca", s.path("token")),
-		"read --service-account-token":    s.agent("e", "--service-account-token", s.path("absent"), ca),
-		"give --health-listen":            s.agent("f", token, ca, "--health-listen=nonsense"),
-		"as NAMESPACE/NAME":               controller("--ca", s.path("ca"), "--kubernetes-agents=agent"),
-		"works in a pod":                  controller("--ca", s.path("ca"), "--kubernetes-agents=weft/agent"),
-		"give --ca along with":            controller("--credentials", s.path("c"), "--kubernetes-agents=weft/agent"),
-		"outside fabric prod":             controller("--credentials", s.path("c"), "--fabric=prod"),
-		"not a CA's":                      controller("--ca", s.path("c")),
-		"give --controller along with --": s.spawn("node", "list", "--ca", s.path("ca")),
+		"older than 3.5":                    controller("--ca", s.path("ca"), "--etcd=http://"+listener.Addr().String()),
+		"go together":                       s.agent("a", token),
+		"give one":                          s.agent("b", token, ca, "--token-file=x"),
+		"give --node":                       s.agent("", token, ca),
+		"holds no PEM certificate":          s.agent("d", token, "--controller-ca", s.path("token")),
+		"read --service-account-token-file": s.agent("e", "--service-account-token-file", s.path("absent"), ca),
+		"give --health-listen":              s.agent("f", token, ca, "--health-listen=nonsense"),
+		"as NAMESPACE/NAME":                 controller("--ca", s.path("ca"), "--kubernetes-agents=agent"),
+		"works in a pod":                    controller("--ca", s.path("ca"), "--kubernetes-agents=weft/agent"),
+		"give --ca along with":              controller("--credentials", s.path("c"), "--kubernetes-agents=weft/agent"),
+		"outside fabric prod":               controller("--credentials", s.path("c"), "--fabric=prod"),
+		"not a CA's":                        controller("--ca", s.path("c")),
+		"give --controller along with --":   s.spawn("node", "list", "--ca", s.path("ca")),
 	} {
 		if code := p.ExitCode(t); code != 1 || !strings.Contains(p.Stderr.String(), why) {
 			t.Errorf("exit code %d and %q, want 1 and %q", code, p.Stderr, why)

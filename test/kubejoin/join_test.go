@@ -68,7 +68,7 @@ func TestTheTokenGoesOnlyToAControllerOfTheCA(t *testing.T) {
 	s := newSite(t).install("n1")
 	token := s.write("token", []byte(podToken("n1")))
 	must(pki.OpenAuthority(s.path("other"), "weft"))
-	s.awaitLog(s.agent("n1", "--service-account-token", token, "--controller-ca", s.path("other/ca.crt")), "check --controller and --controller-ca")
+	s.awaitLog(s.agent("n1", "--service-account-token-file", token, "--controller-ca", s.path("other/ca.crt")), "check --controller and --controller-ca")
 	if s.node("n1") != nil {
 		t.Error("the node joined")
 	}

@@ -127,7 +127,7 @@ func (s *site) agent(node string, flags ...string) *fabrictest.Process {
 // pod starts an agent as the chart does.
 func (s *site) pod(node string, flags ...string) *fabrictest.Process {
 	token := s.write(node+".token", []byte(podToken(node)+"\n"))
-	return s.agent(node, append(flags, "--service-account-token", token, "--controller-ca", s.path("ca/tls.crt"))...)
+	return s.agent(node, append(flags, "--service-account-token-file", token, "--controller-ca", s.path("ca/tls.crt"))...)
 }
 
 // node returns nil for one that is not listed.

@@ -108,7 +108,7 @@ func (a Account) read() (pki.Roots, string, error) {
 	}
 	token, err := os.ReadFile(a.TokenFile)
 	if err != nil {
-		return roots, "", fmt.Errorf("read --service-account-token: %w", err)
+		return roots, "", fmt.Errorf("read --service-account-token-file: %w", err)
 	}
 	return roots, strings.TrimSpace(string(token)), nil
 }

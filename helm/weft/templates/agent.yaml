@@ -60,7 +60,7 @@ spec:
             - --node=$(NODE_NAME)
             - --controller={{ $name }}-controller.{{ .Release.Namespace }}.svc:7400
             - --controller-ca=/etc/weft/join/ca.crt
-            - --service-account-token=/etc/weft/join/token
+            - --service-account-token-file=/etc/weft/join/token
             - --listen=:{{ $agent.linkPort }}
             - --advertise=$(POD_IP)
             - --health-listen=:{{ $agent.healthPort }}
