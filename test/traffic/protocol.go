@@ -3,6 +3,8 @@
 // Each worker is a process with an endpoint and a segment, and has a flow to
 // every other worker. A round of a flow is numbered messages, an atomic add, a
 // put, and a call in which the target looks for that put in its own memory.
+//
+// It is not API.
 package traffic
 
 import (

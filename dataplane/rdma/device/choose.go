@@ -1,5 +1,7 @@
 // Package device chooses the ports, GIDs, P_Keys and MTUs that RDMA links use.
 // It is a pure function of the tables that package verbs reads.
+//
+// It is not API.
 package device
 
 import (

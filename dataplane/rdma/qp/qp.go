@@ -4,6 +4,8 @@
 // The package keeps no state, since a device moves a queue pair to ERR or SQE by
 // itself. It leaves out alternate paths, which Linux refuses on RoCE: Weft moves
 // a session to another link instead.
+//
+// It is not API.
 package qp
 
 import (

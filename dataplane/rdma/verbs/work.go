@@ -5,6 +5,8 @@
 // beside another call on the same object, except to interrupt a Wait or a
 // NextEvent. All else is safe for concurrent use. Posting and polling take one
 // cgo call a batch and allocate nothing. Errors are *fault.Errors.
+//
+// It is not API.
 package verbs
 
 import (

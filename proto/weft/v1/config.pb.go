@@ -374,7 +374,8 @@ func (x *LinkSettings) GetRdma() string {
 	return ""
 }
 
-// NodeConfig is the part of a configuration that concerns one agent.
+// NodeConfig is the part of a configuration that concerns one agent. It is not
+// public API.
 type NodeConfig struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Revision uint64                 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`

@@ -32,6 +32,8 @@ const (
 //
 // ControlService serves agents. The caller's certificate names its node, and no
 // message can name another as its source.
+//
+// It is between Weft's own parts, and is not public API.
 type ControlServiceClient interface {
 	// Attach is an agent's one stream: events go up and state comes down. It
 	// opens with a Hello and a Welcome.
@@ -119,6 +121,8 @@ type ControlService_JoinGroupClient = grpc.BidiStreamingClient[JoinGroupRequest,
 //
 // ControlService serves agents. The caller's certificate names its node, and no
 // message can name another as its source.
+//
+// It is between Weft's own parts, and is not public API.
 type ControlServiceServer interface {
 	// Attach is an agent's one stream: events go up and state comes down. It
 	// opens with a Hello and a Welcome.

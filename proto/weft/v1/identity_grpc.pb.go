@@ -32,6 +32,9 @@ const (
 //
 // IdentityService gives nodes their certificates. It fails with
 // FAILED_PRECONDITION on a controller that has no CA key.
+//
+// Its methods for tokens are public API. Join and Renew are between Weft's own
+// parts, and are not.
 type IdentityServiceClient interface {
 	// Join trades a credential for a node's first certificate. It is the only RPC
 	// that needs no certificate. Repeated with the same key, it costs no more uses.
@@ -110,6 +113,9 @@ func (c *identityServiceClient) RevokeToken(ctx context.Context, in *RevokeToken
 //
 // IdentityService gives nodes their certificates. It fails with
 // FAILED_PRECONDITION on a controller that has no CA key.
+//
+// Its methods for tokens are public API. Join and Renew are between Weft's own
+// parts, and are not.
 type IdentityServiceServer interface {
 	// Join trades a credential for a node's first certificate. It is the only RPC
 	// that needs no certificate. Repeated with the same key, it costs no more uses.

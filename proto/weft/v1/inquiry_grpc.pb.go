@@ -28,6 +28,8 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // InquiryService carries the questions of InspectService to agents.
+//
+// It is between Weft's own parts, and is not public API.
 type InquiryServiceClient interface {
 	// Answer is an agent's stream, to any replica. The agent opens it with its
 	// incarnation, and then sends one answer to each question.
@@ -73,6 +75,8 @@ func (c *inquiryServiceClient) Forward(ctx context.Context, in *ForwardRequest, 
 // for forward compatibility.
 //
 // InquiryService carries the questions of InspectService to agents.
+//
+// It is between Weft's own parts, and is not public API.
 type InquiryServiceServer interface {
 	// Answer is an agent's stream, to any replica. The agent opens it with its
 	// incarnation, and then sends one answer to each question.

@@ -27,6 +27,8 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // ProbeService tells agents whom to probe, and takes what they find.
+//
+// It is between Weft's own parts, and is not public API.
 type ProbeServiceClient interface {
 	// Probe is silent while nothing changes. Each message, either way, replaces
 	// the one before it. The agent speaks first.
@@ -59,6 +61,8 @@ type ProbeService_ProbeClient = grpc.BidiStreamingClient[ProbeRequest, ProbeResp
 // for forward compatibility.
 //
 // ProbeService tells agents whom to probe, and takes what they find.
+//
+// It is between Weft's own parts, and is not public API.
 type ProbeServiceServer interface {
 	// Probe is silent while nothing changes. Each message, either way, replaces
 	// the one before it. The agent speaks first.
