@@ -21,6 +21,9 @@ func (s *Segment) Signal() error {
 		}
 		return nil
 	}
+	if isClosed(s.closed) {
+		return wrap(errSegmentClosed, "")
+	}
 	return failure(fault.Misuse, "the segment is not published, so it has no importers to signal")
 }
 
