@@ -65,8 +65,7 @@ type owner interface {
 }
 
 // Attach connects to this host's agent. If the socket is there but its agent is
-// not, as in a pod while the agent restarts, it waits up to 5 s. The options may
-// be nil, here and throughout the package.
+// not, as in a pod while the agent restarts, it waits up to 5 s.
 func Attach(ctx context.Context, options *AttachOptions) (*Client, error) {
 	o := orZero(options)
 	if dial := local.DialerOf(ctx); dial != nil {

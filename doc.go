@@ -4,6 +4,21 @@
 //
 // [Attach] returns a [Client]. Everything else has a name, written "node/name",
 // or just "name" to have the node looked up. A [Rule] says who may connect to it.
+// Leaving out the checks of errors, one process offers memory:
+//
+//	client, err := weft.Attach(ctx, nil)
+//	segment, err := client.Export(ctx, "greeting", 5)
+//	copy(segment.Bytes(), "hello")
+//
+// and another, on any node, reads it for as long as the first one lives:
+//
+//	client, err := weft.Attach(ctx, nil)
+//	greeting, err := client.Import(ctx, "greeting", &weft.ImportOptions{Wait: true})
+//	text := make([]byte, greeting.Size())
+//	err = greeting.Get(ctx, text, 0)
+//
+// The example of [Attach] is a whole program. The others run on two nodes: in them
+// attachTo is Attach with that node's socket, and must and check exit on an error.
 //
 // # Memory
 //
@@ -33,11 +48,19 @@
 // [Client.Nodes] lists the nodes that a [Selector] picks, and [Client.Cast] sends
 // a message to each.
 //
-// # Concurrency
+// # Conventions
+//
+// Options may be nil, and a field that is left zero has its default. Handles come
+// only from the calls that return them: their zero values are of no use.
+// [Client.Close] closes all of a client's.
 //
 // Everything is safe for concurrent use but [Sender], [Receiver], [Window],
 // [Transfer], [Request] and a [Message]. A call that can wait takes a context,
-// except where a standard interface has none.
+// except where a standard interface has none. The context bounds that call alone,
+// not the handle that it returns.
+//
+// Later releases only add to this package. Any struct but [Match] and [Span] may
+// gain fields, so its literals must name theirs.
 //
 // # Failure
 //

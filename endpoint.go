@@ -50,7 +50,7 @@ type ListenOptions struct {
 
 // QueueEvent is a change to the queue of one channel into an endpoint.
 type QueueEvent struct {
-	_ keyed
+	_ extensible
 
 	// From is the same pointer as in the channel's messages.
 	From *Peer

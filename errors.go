@@ -76,8 +76,11 @@ var causes = map[fault.Code]error{
 
 // Error is how a call fails. It wraps one of the Err values of this package, or
 // the error of a context that ended after the operation was under way. A context
-// that ends before then gives its bare error.
+// that ends before then gives its bare error. A failure of the system that has no
+// value here wraps nothing, and later releases may add values.
 type Error struct {
+	_ extensible
+
 	// Node is the node that failed or refused, if one did.
 	Node string
 	// Uncertain is true if the operation may have happened, in whole or in part.

@@ -136,3 +136,53 @@ func ExampleChannel_RequestAt() {
 	fmt.Println(<-rows)
 	// Output: ....row.
 }
+
+// A handler that has to wait answers from a goroutine, and lets the next one run.
+func ExampleRequest_Detach() {
+	ctx := context.Background()
+	n1, n2 := attachTo("n1"), attachTo("n2")
+	defer n1.Close()
+	defer n2.Close()
+
+	endpoint := must(n1.Listen(ctx, "archive", nil))
+	lookUp := must(endpoint.Assign(func(_ context.Context, r *weft.Request) {
+		request := r.Detach()
+		go func() { _ = request.Fail(fmt.Errorf("no record of %s", request.Body)) }()
+	}))
+
+	channel := must(n2.Dial(ctx, "n1/archive", nil))
+	err := channel.Call(ctx, &weft.Message{Type: uint32(lookUp), Body: []byte("1887")}, nil)
+	fmt.Println(errors.Is(err, weft.ErrRefused), err)
+	// Output: true node n1: the handler failed: no record of 1887
+}
+
+// Hooks let the receiver refuse a message, or a deeper queue.
+func ExampleListenOptions() {
+	ctx := context.Background()
+	n1, n2 := attachTo("n1"), attachTo("n2")
+	defer n1.Close()
+	defer n2.Close()
+	must(n1.Listen(ctx, "strict", &weft.ListenOptions{
+		OnReceive: func(m *weft.Message) error {
+			if len(m.Words) == 0 {
+				return errors.New("it has no words")
+			}
+			return nil
+		},
+		OnQueue: func(change weft.QueueEvent) error {
+			if change.New > 2048 {
+				return errors.New("too deep")
+			}
+			return nil
+		},
+	}))
+
+	channel := must(n2.Dial(ctx, "n1/strict", nil))
+	fmt.Println(channel.SendSync(ctx, &weft.Message{}))
+	fmt.Println(channel.Resize(ctx, 4096))
+	fmt.Println(channel.Resize(ctx, 2048))
+	// Output:
+	// node n1: the receiver refused the message: it has no words
+	// node n1: the receiver refused a queue of 4096 cells: too deep
+	// <nil>
+}

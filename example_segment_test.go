@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 
 	"github.com/weftfabric/weft"
 )
@@ -147,4 +149,17 @@ func ExampleSegment_Revoked() {
 	}
 	fmt.Println(segment.Bytes()[0])
 	// Output: 3
+}
+
+// An import is an io.ReaderAt and an io.WriterAt, so code for files works on it.
+func ExampleImport_ReadAt() {
+	ctx := context.Background()
+	n1, n2 := attachTo("n1"), attachTo("n2")
+	defer n1.Close()
+	defer n2.Close()
+	copy(must(n1.Export(ctx, "notice", 7)).Bytes(), "to let\n")
+
+	notice := must(n2.Import(ctx, "n1/notice", nil))
+	must(io.Copy(os.Stdout, io.NewSectionReader(notice, 0, notice.Size())))
+	// Output: to let
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
@@ -52,6 +53,42 @@ func Example() {
 
 	fmt.Printf("n2 read %q; n1 has %q\n", start, segment.Bytes())
 	// Output: n2 read "hello"; n1 has "hello, world"
+}
+
+// A whole program. Run it beside "weft dev", or on any host with an agent.
+func ExampleAttach() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	client, err := weft.Attach(ctx, nil)
+	if err != nil {
+		fmt.Println(err) // it says what to do
+		return
+	}
+	defer client.Close()
+
+	if _, err := client.Ping(ctx, "n2"); err != nil {
+		fmt.Println(err)
+		return
+	}
+	fmt.Println(client.Node(), "reaches n2")
+	// Output: n1 reaches n2
+}
+
+// Those on n1 may read, and those on n2 may write too.
+func ExampleRule() {
+	ctx := context.Background()
+	n1, n2 := attachTo("n1"), attachTo("n2")
+	defer n1.Close()
+	defer n2.Close()
+	must(n1.Export(ctx, "board", 2, "read:node=n1", "rw:node=n2"))
+
+	for _, client := range []*weft.Client{n1, n2} {
+		err := must(client.Import(ctx, "n1/board", nil)).Put(ctx, []byte("hi"), 0)
+		fmt.Println(client.Node(), "is refused:", errors.Is(err, weft.ErrPermission))
+	}
+	// Output:
+	// n1 is refused: true
+	// n2 is refused: false
 }
 
 func ExampleImport_Map() {
@@ -153,6 +190,7 @@ func ExampleSender() {
 	// Output: [0][1][2]
 }
 
+// An operation that is not Uncertain did not happen, and is safe to repeat.
 func ExampleError() {
 	client := attachTo("n1")
 	defer client.Close()

@@ -50,6 +50,8 @@ type Member struct {
 // MemberError says that a member has left its group. It wraps an [Error] whose
 // cause is [ErrPeerGone].
 type MemberError struct {
+	_ extensible
+
 	Group string
 	Rank  int
 	Node  string
