@@ -11,7 +11,7 @@ GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc \
 	$(TOOLS)/protoc-gen-grpc-gateway $(TOOLS)/protoc-gen-openapiv2 $(TOOLS)/protoc-gen-doc
 GENERATED  := proto api-docs controller/internal/web/gateway
 
-.PHONY: build build-rdma image manifests test test-python test-lab test-rdma test-api test-ui screenshots test-helm test-k8s chaos race lint lint-rdma vet generate check-generated fuzz demo bench bench-scale clean
+.PHONY: build build-rdma image manifests test test-python test-lab test-rdma test-api test-ui screenshots test-helm test-k8s chaos race lint lint-rdma vet generate check-generated check-api record-api fuzz demo bench bench-scale clean
 
 build:
 	$(GO) build -o bin/weft ./cmd/weft
@@ -103,6 +103,13 @@ check-generated: $(GENERATORS)
 	for dir in $(GENERATED); do \
 		diff -ru "$$before/$$dir" $$dir || { echo "the generated files were stale: commit the new ones" >&2; exit 1; }; \
 	done
+
+check-api:
+	$(GO) run ./internal/apicheck
+
+# Only appends: it refuses a removal or an incompatible change, as check-api does.
+record-api:
+	$(GO) run ./internal/apicheck -record
 
 # Go fuzzes one target at a time.
 fuzz:
