@@ -88,6 +88,9 @@ func (s inquiryService) Answer(stream weftv1.InquiryService_AnswerServer) error 
 	if err != nil {
 		return streamError(term, err)
 	}
+	if first.GetIncarnation() == 0 {
+		return status.Error(codes.InvalidArgument, "the first message names no incarnation: set it")
+	}
 	agent := &respondent{agentRun: agentRun{id.Name, first.GetIncarnation()}, waiting: make(chan *inquiry, maxWaiting)}
 	s.inquiries.respondents.Store(agent.agentRun, agent)
 	defer s.inquiries.respondents.CompareAndDelete(agent.agentRun, agent)

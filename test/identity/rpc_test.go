@@ -83,6 +83,9 @@ func call(t *testing.T, conn *grpc.ClientConn, method string) codes.Code {
 		_ = stream.CloseSend()
 		err = stream.RecvMsg(&emptypb.Empty{})
 	}
+	if status.Code(err) == codes.DeadlineExceeded {
+		t.Errorf("%s never answers an empty request", method)
+	}
 	return status.Code(err)
 }
 
