@@ -78,9 +78,9 @@ func (g *Group) Notify(name BarrierName) error {
 }
 
 // Wait returns once every member has notified, with the name that they agreed on:
-// BarrierAnonymous if none gave one. If two gave different names or one gave BarrierMismatch,
-// it fails for all with [ErrMismatch], and the next barrier works. It also fails
-// so, for this member alone, if name contradicts the agreed one.
+// [BarrierAnonymous] if none gave one. If two gave different names or one gave
+// [BarrierMismatch], it fails for all with [ErrMismatch], and the next barrier
+// works. It also fails so, for this member alone, if name contradicts the agreed one.
 //
 // It fails with a [MemberError] if a member has gone without doing its part. If
 // ctx ends first, the barrier can be waited for again.
