@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"sync"
 
 	"github.com/weftfabric/weft"
@@ -100,11 +101,14 @@ func ExampleClient_Cast() {
 	bulletin := must(n2.Listen(ctx, "bulletin", nil))
 
 	sent, err := n1.Cast(ctx, weft.Selector{}, "bulletin", &weft.Message{Body: []byte("reload")}, nil)
-	fmt.Printf("%v got %s\n", sent, must(bulletin.Recv(ctx, weft.Match{})).Body)
-	if cast, ok := errors.AsType[*weft.CastError](err); ok {
-		fmt.Println("nobody listens on n1:", errors.Is(cast.Failed["n1"], weft.ErrNotFound))
+	cast, some := errors.AsType[*weft.CastError](err)
+	if !some {
+		log.Fatal("expected a failure for n1 alone, and got ", err)
 	}
+	fmt.Println("nobody listens on n1:", errors.Is(cast.Failed["n1"], weft.ErrNotFound))
+	check(cast.Failed["n2"])
+	fmt.Printf("%v got %s\n", sent, must(bulletin.Recv(ctx, weft.Match{})).Body)
 	// Output:
-	// [n2] got reload
 	// nobody listens on n1: true
+	// [n2] got reload
 }
