@@ -17,6 +17,9 @@ import (
 	"github.com/weftfabric/weft/internal/fabricconfig"
 )
 
+// NoNodes, as Options.Nodes, leaves every agent to AddNode.
+const NoNodes = -1
+
 // Options describe a fabric. The zero value is two nodes with TLS links.
 type Options struct {
 	Nodes     int
