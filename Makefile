@@ -1,5 +1,6 @@
 # A target needs only Go and make, unless its comment says more.
 
+VERSION  := 0.1.0
 GO       ?= go
 PKGS     ?= ./...
 FUZZTIME ?= 10s
@@ -11,7 +12,7 @@ GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc \
 	$(TOOLS)/protoc-gen-grpc-gateway $(TOOLS)/protoc-gen-openapiv2 $(TOOLS)/protoc-gen-doc
 GENERATED  := proto api-docs controller/internal/web/gateway
 
-.PHONY: build build-rdma image manifests test test-python test-lab test-rdma test-api test-ui screenshots test-helm test-k8s chaos race lint lint-rdma vet generate check-generated check-api record-api fuzz demo bench bench-scale clean
+.PHONY: build build-rdma dist image manifests test test-dist test-release test-arm64 test-python test-lab test-rdma test-api test-ui screenshots test-helm test-k8s chaos race lint lint-rdma vet generate check-generated check-api record-api check-breaking record-breaking fuzz demo bench bench-scale clean
 
 build:
 	$(GO) build -o bin/weft ./cmd/weft
@@ -20,10 +21,27 @@ build:
 build-rdma:
 	CGO_ENABLED=1 $(GO) build -tags rdma -o bin/weft ./cmd/weft
 
-IMAGE ?= weft:0.1.0
+# Without -trimpath a build shares the cache of "make build", and holds this machine's paths.
+TRIMPATH ?= -trimpath
+RELEASE   = GOOS=linux $(GO) build $(TRIMPATH) -ldflags '-X github.com/weftfabric/weft/internal/version.release=v$(VERSION)'
+
+# Needs GNU tar. Archives and their SHA256SUMS, in DIST.
+DIST   ?= bin/dist
+ARCHES ?= amd64 arm64
+dist:
+	mkdir -p "$(DIST)" && rm -f "$(DIST)"/weft-*.tar.gz "$(DIST)"/SHA256SUMS
+	@set -e; stage=$$(mktemp -d); trap 'rm -rf "$$stage"' EXIT; for arch in $(ARCHES); do \
+		name=weft-$(VERSION)-linux-$$arch; echo "$(DIST)/$$name.tar.gz"; \
+		GOARCH=$$arch $(RELEASE) -o "$$stage/$$name/bin/weft" ./cmd/weft; \
+		cp -R --parents LICENSE README.md deploy/systemd "$$stage/$$name"; \
+		tar -C "$$stage" --sort=name --owner=0 --group=0 --numeric-owner --mode=go=rX -czf "$(DIST)/$$name.tar.gz" $$name; \
+	done
+	cd "$(DIST)" && sha256sum weft-*.tar.gz >SHA256SUMS
+
+IMAGE ?= weft:$(VERSION)
 ARCH  ?= $(shell $(GO) env GOARCH)
 image:
-	GOOS=linux GOARCH=$(ARCH) $(GO) build -o bin/image/weft ./cmd/weft
+	GOARCH=$(ARCH) $(RELEASE) -o bin/image/weft ./cmd/weft
 	$(GO) run ./deploy/image -program bin/image/weft -tag $(IMAGE) -o bin/weft-image.tar
 
 # Needs helm.
@@ -36,6 +54,21 @@ TEST = FABRICTEST_WEFT="$(CURDIR)/bin/weft" $(GO) test -count=1 -timeout 10m -p 
 
 test: build
 	$(TEST) $(PKGS)
+
+# Needs git and what dist does. It packs only this machine's architecture.
+TEST_DIST = $(GO) test -count=1 -timeout 20m -tags dist ./test/dist -version $(VERSION)
+test-dist:
+	$(MAKE) --no-print-directory dist DIST=bin/dist-test ARCHES=$(ARCH) TRIMPATH=
+	$(TEST_DIST) -archives "$(CURDIR)/bin/dist-test" -arches $(ARCH)
+
+# The same on the archives that are published. Needs qemu-user too.
+test-release: dist
+	$(TEST_DIST) -archives "$(abspath $(DIST))" -arches "$(ARCHES)"
+
+# Needs qemu-user.
+ARM64_PKGS ?= ./dataplane/...
+test-arm64:
+	GOARCH=arm64 $(GO) test -count=1 -vet=off -timeout 10m -exec qemu-aarch64 $(ARM64_PKGS)
 
 # Needs python3.
 test-python: build
@@ -91,7 +124,7 @@ lint-rdma: $(TOOLS)/golangci-lint
 
 # The second run compiles the portable twins of the amd64 assembly.
 vet:
-	$(GO) vet -tags lab,python,helm,ui,k8s $(PKGS)
+	$(GO) vet -tags lab,python,helm,ui,k8s,dist $(PKGS)
 	GOARCH=arm64 $(GO) vet ./dataplane/...
 
 generate: $(GENERATORS)
@@ -110,6 +143,13 @@ check-api:
 # Only appends: it refuses a removal or an incompatible change, as check-api does.
 record-api:
 	$(GO) run ./internal/apicheck -record
+
+check-breaking: $(TOOLS)/buf
+	proto/breaking.sh check
+
+# It too refuses what breaks the last baseline.
+record-breaking: $(TOOLS)/buf
+	proto/breaking.sh record
 
 # Go fuzzes one target at a time.
 fuzz:
