@@ -12,7 +12,7 @@ GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc \
 	$(TOOLS)/protoc-gen-grpc-gateway $(TOOLS)/protoc-gen-openapiv2 $(TOOLS)/protoc-gen-doc
 GENERATED  := proto api-docs controller/internal/web/gateway
 
-.PHONY: build build-rdma dist image manifests test test-dist test-release test-arm64 test-python test-lab test-rdma test-api test-ui screenshots test-helm test-k8s chaos race lint lint-rdma vet generate check-generated check-api record-api check-breaking record-breaking fuzz demo bench bench-scale clean
+.PHONY: build build-rdma dist image manifests test test-dist test-release test-arm64 test-python test-lab test-rdma test-api test-ui screenshots test-helm test-k8s chaos race lint lint-rdma vet generate check-generated check-api record-api check-breaking record-breaking record-stored fuzz demo bench bench-scale clean
 
 build:
 	$(GO) build -o bin/weft ./cmd/weft
@@ -124,7 +124,7 @@ lint-rdma: $(TOOLS)/golangci-lint
 
 # The second run compiles the portable twins of the amd64 assembly.
 vet:
-	$(GO) vet -tags lab,python,helm,ui,k8s,dist $(PKGS)
+	$(GO) vet -tags lab,python,helm,ui,k8s,dist,record $(PKGS)
 	GOARCH=arm64 $(GO) vet ./dataplane/...
 
 generate: $(GENERATORS)
@@ -150,6 +150,9 @@ check-breaking: $(TOOLS)/buf
 # It too refuses what breaks the last baseline.
 record-breaking: $(TOOLS)/buf
 	proto/breaking.sh record
+
+record-stored: build
+	$(TEST) -tags record -run TestRecord ./test/stored -into testdata/$(VERSION)
 
 # Go fuzzes one target at a time.
 fuzz:
