@@ -53,6 +53,18 @@ func sortedFrom[V any](items iter.Seq2[string, V], first string) []string {
 	return keys
 }
 
+// unexpired yields the messages of a table's live records, in order of the ids
+// that follow after.
+func unexpired[V interface{ expired() bool }, M proto.Message](v *store.View, table *store.Table[V], after string, message func(V, string) M) iter.Seq2[string, M] {
+	return func(yield func(string, M) bool) {
+		for _, id := range sortedFrom(table.All(v), after+"\x00") {
+			if record, _ := table.Get(v, id); !record.expired() && !yield(id, message(record, id)) {
+				return
+			}
+		}
+	}
+}
+
 // nodeRows is a list that the view keeps as a row of items for each node.
 type nodeRows[V any] struct {
 	nodes  iter.Seq2[string, store.Node]

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -87,17 +86,12 @@ func (s identityService) CreateToken(ctx context.Context, request *weftv1.Create
 	return &weftv1.CreateTokenResponse{Token: record.message(token.ID), Text: token.Text()}, nil
 }
 
-func (s identityService) ListTokens(context.Context, *weftv1.ListTokensRequest) (*weftv1.ListTokensResponse, error) {
-	var list []*weftv1.Token
+func (s identityService) ListTokens(_ context.Context, request *weftv1.ListTokensRequest) (*weftv1.ListTokensResponse, error) {
+	response := &weftv1.ListTokensResponse{}
 	s.store.Read(func(v *store.View) {
-		for id, token := range tokens.All(v) {
-			if !token.expired() {
-				list = append(list, token.message(id))
-			}
-		}
+		response.Tokens, response.NextPageToken = listPage(request.GetPageSize(), unexpired(v, tokens, request.GetPageToken(), joinToken.message))
 	})
-	slices.SortFunc(list, func(a, b *weftv1.Token) int { return a.GetCreated().AsTime().Compare(b.GetCreated().AsTime()) })
-	return &weftv1.ListTokensResponse{Tokens: list}, nil
+	return response, nil
 }
 
 func (s identityService) RevokeToken(ctx context.Context, request *weftv1.RevokeTokenRequest) (response *weftv1.RevokeTokenResponse, err error) {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -13,8 +14,12 @@ func (c *Client) CreateToken(ctx context.Context, request *weftv1.CreateTokenReq
 
 // Tokens lists the join tokens that have not expired, oldest first.
 func (c *Client) Tokens(ctx context.Context) ([]*weftv1.Token, error) {
-	response, err := call(ctx, c, weftv1.NewIdentityServiceClient(c.conn).ListTokens, &weftv1.ListTokensRequest{})
-	return response.GetTokens(), err
+	tokens, err := pages(ctx, c, func(ctx context.Context, token string) ([]*weftv1.Token, string, error) {
+		page, err := weftv1.NewIdentityServiceClient(c.conn).ListTokens(ctx, &weftv1.ListTokensRequest{PageToken: token})
+		return page.GetTokens(), page.GetNextPageToken(), err
+	})
+	slices.SortFunc(tokens, func(a, b *weftv1.Token) int { return a.GetCreated().AsTime().Compare(b.GetCreated().AsTime()) })
+	return tokens, err
 }
 
 // RevokeToken deletes a join token.

@@ -514,9 +514,13 @@ func (x *CreateTokenResponse) GetText() string {
 	return ""
 }
 
-// ListTokensRequest asks for every token. There are at most 10,000.
+// ListTokensRequest asks for a page of tokens.
 type ListTokensRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Zero means 500, and more than 1,000 means 1,000.
+	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -551,10 +555,26 @@ func (*ListTokensRequest) Descriptor() ([]byte, []int) {
 	return file_weft_v1_identity_proto_rawDescGZIP(), []int{7}
 }
 
-// ListTokensResponse holds the tokens, oldest first.
+func (x *ListTokensRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListTokensRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// ListTokensResponse holds tokens, in order of id.
 type ListTokensResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tokens        []*Token               `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tokens []*Token               `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -594,6 +614,13 @@ func (x *ListTokensResponse) GetTokens() []*Token {
 		return x.Tokens
 	}
 	return nil
+}
+
+func (x *ListTokensResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 // RevokeTokenRequest names a token.
@@ -712,10 +739,14 @@ const file_weft_v1_identity_proto_rawDesc = "" +
 	"\bmax_uses\x18\x03 \x01(\rR\amaxUses\"O\n" +
 	"\x13CreateTokenResponse\x12$\n" +
 	"\x05token\x18\x01 \x01(\v2\x0e.weft.v1.TokenR\x05token\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"\x13\n" +
-	"\x11ListTokensRequest\"<\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"r\n" +
+	"\x11ListTokensRequest\x12$\n" +
+	"\tpage_size\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x127\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tB\x18\xbaH\x15r\x132\x11^([a-z2-7]{10})?$R\tpageToken\"d\n" +
 	"\x12ListTokensResponse\x12&\n" +
-	"\x06tokens\x18\x01 \x03(\v2\x0e.weft.v1.TokenR\x06tokens\";\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x0e.weft.v1.TokenR\x06tokens\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\";\n" +
 	"\x12RevokeTokenRequest\x12%\n" +
 	"\x02id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[a-z2-7]{10}$R\x02id\"\x15\n" +
 	"\x13RevokeTokenResponse*Y\n" +
