@@ -339,7 +339,7 @@ func (c *client) answer(ctx context.Context, request *local.Request, files []*os
 	case local.OpPing:
 		reply.RoundTrip, err = c.host.config.Fabric.Ping(ctx, request.Node)
 	case local.OpTrace:
-		reply.Trace, err = c.host.trace(ctx, request.Node)
+		reply.Trace, err = c.host.config.Fabric.Trace(ctx, request.Node)
 	default:
 		err = fault.New(fault.Version, "this agent knows no request %q: upgrade it", request.Op)
 	}

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"io"
 	"log/slog"
 	"net"
@@ -28,6 +29,7 @@ var errIsland = fault.New(fault.Unreachable, "there is nobody else")
 
 func (island) Session(context.Context, string) (*mux.Mux, uint64, error) { return nil, 0, errIsland }
 func (island) Ping(context.Context, string) (time.Duration, error)       { return 0, errIsland }
+func (island) Trace(context.Context, string) (json.RawMessage, error)    { return nil, errIsland }
 func (island) Nodes(context.Context, map[string]string) ([]Node, error)  { return nil, errIsland }
 func (island) Labels() map[string]string                                 { return nil }
 func (island) Report(Event)                                              {}

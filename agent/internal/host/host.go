@@ -4,6 +4,7 @@ package host
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -46,6 +47,8 @@ type Fabric interface {
 	// Locate returns the nodes that the directory lists for a name.
 	Locate(ctx context.Context, kind local.Kind, namespace, name string) ([]string, error)
 	Ping(ctx context.Context, node string) (time.Duration, error)
+	// Trace tells how a node is reached, in JSON that the client gets as it is.
+	Trace(ctx context.Context, node string) (json.RawMessage, error)
 	// Labels returns this node's labels.
 	Labels() map[string]string
 	// Report must not block or call the Host.
