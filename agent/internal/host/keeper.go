@@ -18,7 +18,7 @@ import (
 // keeper remembers who has which name, so that nobody else can take it while
 // the agent restarts. Each client has a folder:
 //
-//	HASH/lock                  locked by a descriptor that the client holds
+//	HASH/lock                  a FIFO, locked by a descriptor that the client holds
 //	HASH/KIND/NAMESPACE/NAME   a record for each name, as JSON
 //
 // The kernel drops the lock when the client dies, so a new agent can tell a
@@ -74,13 +74,24 @@ func (k keeper) path(id clientID, name key) string {
 	return filepath.Join(k.folder(id), string(name.kind), name.namespace, name.name)
 }
 
+func (k keeper) lockPath(id clientID) string { return filepath.Join(k.folder(id), "lock") }
+
+// openLock does not wait for the FIFO to have a writer.
+func (k keeper) openLock(id clientID) (*os.File, error) {
+	return os.OpenFile(k.lockPath(id), os.O_RDONLY|unix.O_NONBLOCK, 0)
+}
+
 // lock returns the descriptor by which the client shows that it lives. The lock
-// is shared, because a returning client still holds its last one.
+// is shared, because a returning client still holds its last one. A client can
+// reopen the descriptor for writing, and so could fill the disk if it were a file's.
 func (k keeper) lock(id clientID) (*os.File, error) {
 	if err := os.MkdirAll(k.folder(id), 0o700); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(filepath.Join(k.folder(id), "lock"), os.O_RDONLY|os.O_CREATE, 0o400)
+	if err := unix.Mkfifo(k.lockPath(id), 0o400); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, &fs.PathError{Op: "mkfifo", Path: k.lockPath(id), Err: err}
+	}
+	file, err := k.openLock(id)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +105,7 @@ func (k keeper) lock(id clientID) (*os.File, error) {
 // alive takes a client for living if it cannot tell, as when the agent is out of
 // descriptors.
 func (k keeper) alive(id clientID) bool {
-	file, err := os.Open(filepath.Join(k.folder(id), "lock"))
+	file, err := k.openLock(id)
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ENOTDIR)
 	}

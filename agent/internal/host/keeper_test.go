@@ -1,6 +1,7 @@
 package host
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -67,6 +68,29 @@ func TestAnAgentOutOfDescriptorsTakesNobodyForDead(t *testing.T) {
 	alive := k.alive(id)
 	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &limit); err != nil || !alive {
 		t.Errorf("alive: %v; restoring the limit: %v", alive, err)
+	}
+}
+
+func TestAClientCannotFillTheDiskThroughItsLock(t *testing.T) {
+	id := idOf("secret")
+	k, lock := keptOnDisk(t, id)
+	if err := lock.Chmod(0o600); err != nil {
+		t.Fatal(err)
+	}
+	fd, err := unix.Open(fmt.Sprint("/proc/self/fd/", lock.Fd()), unix.O_WRONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(fd)
+	const size = 4 << 20
+	if n, err := unix.Write(fd, make([]byte, size)); n == size {
+		t.Errorf("the lock took %d bytes: %v", n, err)
+	}
+	if info, err := os.Stat(k.lockPath(id)); err != nil || info.Size() != 0 {
+		t.Errorf("the lock is now %+v: %v", info, err)
+	}
+	if reopened(t, k)[keptName] != id {
+		t.Error("the client lost its name")
 	}
 }
 
