@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -66,7 +65,7 @@ no later than the credentials do. The controller needs --http-listen.`,
 		case r.Link == "" && !*bearer:
 			return errors.Join(errors.New("the controller serves no dashboard: start it with --http-listen"), client.RevokeSignIn(ctx, r.ID))
 		case output == formatJSON:
-			return json.NewEncoder(os.Stdout).Encode(r)
+			return printLine(os.Stdout, output, r)
 		case *bearer:
 			_, err = fmt.Println(r.Token)
 		default:
@@ -99,7 +98,11 @@ func signInRevokeCommand() *cobra.Command {
 		Example: "  weft dashboard revoke k3xq7m2a5d",
 		Args:    arguments(1, 1),
 	}
-	return withController(cmd, func(ctx context.Context, client *admin.Client, _ format) error {
-		return client.RevokeSignIn(ctx, cmd.Flags().Arg(0))
+	return withController(cmd, func(ctx context.Context, client *admin.Client, output format) error {
+		id := cmd.Flags().Arg(0)
+		if err := client.RevokeSignIn(ctx, id); err != nil {
+			return err
+		}
+		return printLine(os.Stdout, output, revokedIDRow{ID: id})
 	})
 }

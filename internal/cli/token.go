@@ -82,6 +82,13 @@ func tokenListCommand() *cobra.Command {
 	})
 }
 
+// revokedIDRow is a token or a sign-in that has been revoked.
+type revokedIDRow struct {
+	ID string `json:"id"`
+}
+
+func (r revokedIDRow) cells() []string { return []string{"revoked " + r.ID} }
+
 func tokenRevokeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "revoke ID",
@@ -90,11 +97,14 @@ func tokenRevokeCommand() *cobra.Command {
 		Example: "  weft token revoke k3xq7m2a5d",
 		Args:    arguments(1, 1),
 	}
-	return withController(cmd, func(ctx context.Context, client *admin.Client, _ format) error {
+	return withController(cmd, func(ctx context.Context, client *admin.Client, output format) error {
 		id := cmd.Flags().Arg(0)
 		if token, err := pki.ParseToken(id); err == nil {
 			id = token.ID
 		}
-		return client.RevokeToken(ctx, id)
+		if err := client.RevokeToken(ctx, id); err != nil {
+			return err
+		}
+		return printLine(os.Stdout, output, revokedIDRow{ID: id})
 	})
 }

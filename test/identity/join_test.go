@@ -56,7 +56,7 @@ func TestBadTokensSayWhy(t *testing.T) {
 	l := newLab(t).start()
 	once, revoked := l.token("once", "--max-uses=1"), l.token("revoked")
 	l.join("n1", once)
-	l.run("token", "revoke", tokenIn(revoked).ID)
+	contains(t, l.run("token", "revoke", tokenIn(revoked).Text(), "-o", "json"), `{"id":"`+tokenIn(revoked).ID+`"}`)
 	l.issue("given", pki.RoleNode, "given")
 	l.agent("given-state", "--credentials", l.path("given"))
 	l.awaitUp("given")

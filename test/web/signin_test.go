@@ -86,7 +86,9 @@ func TestASignInHoldsOnEveryReplicaUntilItIsRevoked(t *testing.T) {
 		t.Errorf("%s is not in:\n%s", id, listed)
 	}
 	open := second.watch("")
-	weft("dashboard", "revoke", id)
+	if printed := weft("dashboard", "revoke", id, "-o", "json"); printed != `{"id":"`+id+`"}` {
+		t.Errorf("revoke printed %q", printed)
+	}
 	if _, failure := open.until(never); failure.GetCode() != int32(codes.Unauthenticated) {
 		t.Errorf("the watch ended with %v", failure)
 	}
