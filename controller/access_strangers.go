@@ -22,10 +22,11 @@ const (
 	joinBurst      = 40
 )
 
-// guard is a replica's defence against callers that it refuses. The zero value
-// is ready.
+// guard is a replica's defence against callers that it refuses or paces. The zero
+// value is ready.
 type guard struct {
 	strangers, known damper
+	signIns          signInPace
 
 	once  sync.Once
 	seed  maphash.Seed

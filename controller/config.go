@@ -65,8 +65,9 @@ type Config struct {
 	// Ready, if set, is called with the API's address once it serves.
 	Ready func(addr string)
 
-	// strain is set beforehand only by tests.
-	strain *strain
+	// These are set beforehand only by tests.
+	strain         *strain
+	maxConnections int
 }
 
 func (c Config) etcd() store.External {

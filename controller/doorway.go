@@ -17,6 +17,8 @@ import (
 )
 
 const (
+	// maxConnections bounds those to the API. More wait in the kernel's backlog.
+	maxConnections = 16384
 	// handshakeTimeout is below an agent's, so no turn goes to one that has left.
 	handshakeTimeout = 15 * time.Second
 	// strangerStay is how long a connection with no certificate is kept.

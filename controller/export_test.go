@@ -16,3 +16,6 @@ func (c *Config) Overload(ctx context.Context) {
 		}
 	}()
 }
+
+// LimitConnections lowers the bound on connections to the API.
+func (c *Config) LimitConnections(n int) { c.maxConnections = n }

@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/controller"
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -53,4 +55,44 @@ func TestAnAgentCannotFillEtcdWithMadeUpPeers(t *testing.T) {
 	rest := must(api.ListSessions(t.Context(), &weftv1.ListSessionsRequest{PageToken: first.GetNextPageToken()})).GetSessions()
 	equal(t, len(first.GetSessions())+len(rest), 1024+1)
 	equal(t, rest[len(rest)-1].GetNodeB(), "real")
+}
+
+func TestAConnectionPastTheBoundWaitsForAnotherToClose(t *testing.T) {
+	t.Parallel()
+	c := ct.New(t)
+	c.Config.LimitConnections(1)
+	first, second := c.Start().Dial(pki.RoleViewer, "first"), c.API()
+	must(weftv1.NewFabricServiceClient(first).ListNodes(t.Context(), &weftv1.ListNodesRequest{}))
+
+	brief, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	_, err := second.ListNodes(brief, &weftv1.ListNodesRequest{})
+	equal(t, status.Code(err), codes.DeadlineExceeded)
+
+	_ = first.Close()
+	must(second.ListNodes(t.Context(), &weftv1.ListNodesRequest{}))
+}
+
+func TestAViewerCannotFlushTheHistoryWithSignIns(t *testing.T) {
+	t.Parallel()
+	c := ct.New(t).Start()
+	// churn returns how many sign-ins it made and revoked before one was refused.
+	churn := func(role pki.Role, name string, most int) int {
+		api := weftv1.NewSignInServiceClient(c.Dial(role, name))
+		for n := range most {
+			made, err := api.CreateSignIn(t.Context(), &weftv1.CreateSignInRequest{Role: "viewer"})
+			if err != nil {
+				equal(t, status.Code(err), codes.ResourceExhausted)
+				return n
+			}
+			must(api.RevokeSignIn(t.Context(), &weftv1.RevokeSignInRequest{Id: made.GetSignIn().GetId()}))
+		}
+		return most
+	}
+	// Each minute that this takes allows one more.
+	if n := churn(pki.RoleViewer, "busy", 70); n < 60 || n == 70 {
+		t.Errorf("a viewer made %d sign-ins", n)
+	}
+	equal(t, churn(pki.RoleViewer, "other", 1), 1)
+	equal(t, churn(pki.RoleAdmin, "busy", 1), 1)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/net/netutil"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	grpchealth "google.golang.org/grpc/health"
@@ -107,6 +108,7 @@ func (c Config) complete() (Config, error) {
 	c.Kubernetes.Poll = cmp.Or(c.Kubernetes.Poll, defaultClusterPoll)
 	c.Log = cmp.Or(c.Log, slog.Default())
 	c.strain = cmp.Or(c.strain, &strain{})
+	c.maxConnections = cmp.Or(c.maxConnections, maxConnections)
 	switch {
 	case c.Credentials == nil:
 		return c, errors.New("the controller has no credentials: give it a folder with ca.crt, tls.crt and tls.key")
@@ -177,7 +179,7 @@ func (r *replica) serve(ctx context.Context, listener, metricsListener net.Liste
 		return nil
 	})
 	group.Go(func() error {
-		if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+		if err := server.Serve(netutil.LimitListener(listener, r.config.maxConnections)); !errors.Is(err, grpc.ErrServerStopped) {
 			return err
 		}
 		return nil

@@ -48,8 +48,8 @@ type signIn struct {
 
 func (s signIn) expired() bool { return time.Now().After(s.Expires) }
 
-func (s signIn) message() *weftv1.SignIn {
-	return &weftv1.SignIn{Id: s.ID, Name: s.Name, Role: string(s.Role), Created: timestamppb.New(s.Created), Expires: timestamppb.New(s.Expires)}
+func (s signIn) message(id string) *weftv1.SignIn {
+	return &weftv1.SignIn{Id: id, Name: s.Name, Role: string(s.Role), Created: timestamppb.New(s.Created), Expires: timestamppb.New(s.Expires)}
 }
 
 // findSignIn reads only the view, so a wrong guess costs etcd nothing.
@@ -76,6 +76,9 @@ func (s signInService) CreateSignIn(ctx context.Context, request *weftv1.CreateS
 	if err != nil {
 		return nil, err
 	}
+	if who, _ := caller(ctx); who.Role == pki.RoleViewer && !s.guard.signIns.allow(who.Name, time.Now()) {
+		return nil, status.Errorf(codes.ResourceExhausted, "%s may sign in %d times at once, and then once a minute: use a token more than once, or wait", auditName(who), signInBurst)
+	}
 	token := signInPrefix + record.ID + "." + strings.ToLower(rand.Text())
 	record.SecretHash = hashSecret(token)
 	event := auditEvent(ctx, "signin.create", record.ID, nil)
@@ -97,7 +100,7 @@ func (s signInService) CreateSignIn(ctx context.Context, request *weftv1.CreateS
 	if err != nil {
 		return nil, err
 	}
-	response := &weftv1.CreateSignInResponse{SignIn: record.message(), Token: token}
+	response := &weftv1.CreateSignInResponse{SignIn: record.message(record.ID), Token: token}
 	if base := s.dashboardURL(ctx); base != "" {
 		response.Link = web.Link(base, token)
 	}
@@ -125,13 +128,7 @@ func grantSignIn(ctx context.Context, request *weftv1.CreateSignInRequest) (sign
 func (s signInService) ListSignIns(_ context.Context, request *weftv1.ListSignInsRequest) (*weftv1.ListSignInsResponse, error) {
 	response := &weftv1.ListSignInsResponse{}
 	s.store.Read(func(v *store.View) {
-		response.SignIns, response.NextPageToken = listPage(request.GetPageSize(), func(yield func(string, *weftv1.SignIn) bool) {
-			for _, id := range sortedFrom(signIns.All(v), request.GetPageToken()+"\x00") {
-				if held, _ := signIns.Get(v, id); !held.expired() && !yield(id, held.message()) {
-					return
-				}
-			}
-		})
+		response.SignIns, response.NextPageToken = listPage(request.GetPageSize(), unexpired(v, signIns, request.GetPageToken(), signIn.message))
 	})
 	return response, nil
 }
