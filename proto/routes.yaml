@@ -1,5 +1,5 @@
 # The REST routes of the operators' RPCs. They are kept out of the .proto files,
-# so that those need no google.api imports.
+# so that those need no google.api imports. Each rule takes one line, for breaking.sh.
 type: google.api.Service
 config_version: 3
 
