@@ -1,9 +1,9 @@
 package weft
 
 import (
-	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/port"
@@ -19,41 +19,29 @@ type Buffer struct {
 	pool   *buffers
 	region *shm.Region
 	id     uint32
-	// returned is finished when the last loan ends.
-	returned waiter
+	bytes  []byte
+	closed atomic.Bool
 
-	// The pool's lock guards these.
-	loans  int
-	closed bool
+	// tally is nil unless the buffer can be lent.
+	tally *port.Tally
+	// lent counts the loans ever made. None is outstanding once writtenOff is true.
+	lent       atomic.Uint64
+	writtenOff atomic.Bool
+	// awaited is true while Wait or Close needs to hear of the last loan's end,
+	// which finishes returned. The pool's lock guards it.
+	awaited  bool
+	returned waiter
 }
 
 // Bytes returns the memory. It must not be touched once the Buffer, or what it
 // was allocated from, is closed.
-func (b *Buffer) Bytes() []byte { return b.region.Bytes() }
-
-// Wait returns once no message borrows the buffer, because each has been
-// released or its receiver has gone. One goroutine at a time may wait.
-func (b *Buffer) Wait(ctx context.Context) error {
-	b.pool.mu.Lock()
-	lent := b.loans > 0
-	if lent {
-		b.returned.reset()
-	}
-	b.pool.mu.Unlock()
-	if !lent {
-		return nil
-	}
-	return b.pool.poller.await(ctx, &b.returned)
-}
+func (b *Buffer) Bytes() []byte { return b.bytes }
 
 // Close frees the buffer, as soon as no message borrows it.
 func (b *Buffer) Close() error {
 	b.pool.mu.Lock()
 	defer b.pool.mu.Unlock()
-	if !b.closed {
-		b.closed = true
-		b.pool.freeIfIdle(b)
-	}
+	b.pool.closeBuffer(b)
 	return nil
 }
 
@@ -71,7 +59,11 @@ type buffers struct {
 }
 
 func (p *buffers) alloc(size int) (*Buffer, error) {
-	region, file, err := shm.Create("buffer", int64(size))
+	regionBytes := int64(size)
+	if p.poller != nil {
+		regionBytes = port.WithTally(regionBytes)
+	}
+	region, file, err := shm.Create("buffer", regionBytes)
 	if err != nil {
 		return nil, wrap(err, "")
 	}
@@ -91,7 +83,10 @@ func (p *buffers) alloc(size int) (*Buffer, error) {
 		region.Release()
 		return nil, wrap(err, "")
 	}
-	b := &Buffer{pool: p, region: region, id: p.lastID}
+	b := &Buffer{pool: p, region: region, id: p.lastID, bytes: region.Bytes()[:size:size]}
+	if p.poller != nil {
+		_, b.tally = port.SplitTally(region)
+	}
 	p.all = append(p.all, b)
 	return b, nil
 }
@@ -100,59 +95,32 @@ func (p *buffers) alloc(size int) (*Buffer, error) {
 func (p *buffers) find(data []byte) (*Buffer, uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.locate(data)
-}
-
-func (p *buffers) locate(data []byte) (*Buffer, uint64) {
 	for _, b := range p.all {
-		if offset, ok := b.region.Locate(data); ok && !b.closed {
+		if offset, ok := b.locate(data); ok && !b.closed.Load() {
 			return b, offset
 		}
 	}
 	return nil, 0
 }
 
-// lend is find, and counts a loan.
-func (p *buffers) lend(data []byte) (*Buffer, uint64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	b, offset := p.locate(data)
-	if b != nil {
-		b.loans++
-	}
-	return b, offset
+func (b *Buffer) locate(data []byte) (offset uint64, ok bool) {
+	offset, ok = b.region.Locate(data)
+	return offset, ok && offset+uint64(len(data)) <= uint64(len(b.bytes))
 }
 
-// giveBack ends one loan of the buffer, if it has any.
-func (p *buffers) giveBack(id uint32) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if i := slices.IndexFunc(p.all, func(b *Buffer) bool { return b.id == id && b.loans > 0 }); i >= 0 {
-		p.endLoans(p.all[i], 1)
+func (p *buffers) closeBuffer(b *Buffer) {
+	if !b.closed.Swap(true) {
+		b.awaited = true
+		p.review(b)
 	}
 }
 
-// giveAllBack ends every loan.
-func (p *buffers) giveAllBack() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, b := range slices.Clone(p.all) {
-		p.endLoans(b, b.loans)
-	}
-}
-
-func (p *buffers) endLoans(b *Buffer, n int) {
-	if b.loans -= n; b.loans == 0 {
-		b.returned.finish()
-		p.freeIfIdle(b)
-	}
-}
-
-func (p *buffers) freeIfIdle(b *Buffer) {
-	if !b.closed || b.loans > 0 {
+func (p *buffers) free(b *Buffer) {
+	if !slices.Contains(p.all, b) {
 		return
 	}
 	p.all = slices.DeleteFunc(p.all, func(other *Buffer) bool { return other == b })
+	b.writtenOff.Store(true)
 	b.region.Release()
 	if p.port != nil && p.port.Err() == nil {
 		_ = p.port.Unshare(b.id) // at worst the peer keeps it until the port ends
@@ -164,7 +132,6 @@ func (p *buffers) close() {
 	defer p.mu.Unlock()
 	p.closed = true
 	for _, b := range slices.Clone(p.all) {
-		b.closed = true
-		p.freeIfIdle(b)
+		p.closeBuffer(b)
 	}
 }

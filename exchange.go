@@ -82,7 +82,7 @@ func (c *Channel) settle(x *exchange, err error) {
 		return
 	}
 	if x.how.loan != nil {
-		c.buffers.giveBack(x.how.loan.id)
+		x.how.loan.giveBack()
 	}
 	x.recycle()
 	c.noteUnwaited(err)

@@ -7,6 +7,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/dataplane/ring"
+	"github.com/weftfabric/weft/dataplane/shm"
 	"github.com/weftfabric/weft/dataplane/wire"
 )
 
@@ -28,6 +29,9 @@ type inbound struct {
 	early      *letter
 	earlyFetch fetch
 	ended      bool
+	// lastRegion is what the last loan lay in, which spares the next a look-up.
+	lastRegion   *shm.Region
+	lastRegionID uint32
 
 	// used is how much of the mailbox the channel fills. The mailbox guards it.
 	used int64
@@ -131,7 +135,7 @@ func (c *inbound) takeRequests() (worked bool) {
 		switch kind, tag, record := c.requests.Peek(); {
 		case kind == ring.None:
 			return worked
-		case kind == wire.Datagram && c.endpoint.receiver.claims(c, tag):
+		case c.endpoint.receiver.claims(c, kind, tag, record):
 			return true
 		case kind == wire.Datagram || kind == wire.Message:
 			if !c.takeMessage(kind, tag, record) {

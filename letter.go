@@ -73,11 +73,11 @@ func (l *letter) findBody(e *wire.Envelope, inline []byte, fetchNow bool) *fault
 }
 
 func (l *letter) borrow(e *wire.Envelope) *fault.Error {
-	if region := l.from.port.Region(e.Region); region != nil {
-		if body, err := region.Slice(e.Offset, e.Length); err == nil && region.Retain() {
-			l.Body, l.loan = body, loan{region: region, id: e.Region, from: l.from}
-			return nil
-		}
+	var found loan
+	body := l.from.borrow(&found, wire.Loan{Region: e.Region, Offset: e.Offset, Length: e.Length})
+	if body != nil && found.region.Retain() {
+		l.Body, l.loan = body, found
+		return nil
 	}
 	l.from.port.Corrupt("a lent body lies in no buffer")
 	return l.from.port.Err()

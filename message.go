@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/weftfabric/weft/dataplane/fault"
-	"github.com/weftfabric/weft/dataplane/shm"
 	"github.com/weftfabric/weft/dataplane/wire"
 	"github.com/weftfabric/weft/internal/access"
 )
@@ -73,15 +72,6 @@ func (m *Message) String() string {
 	return text
 }
 
-// loan is a received body that is the sender's memory.
-type loan struct {
-	region *shm.Region
-	id     uint32
-	from   *inbound
-	// own is the Body that the message had before.
-	own []byte
-}
-
 // Release gives a body that came by [Channel.Lend] back to its sender; it must
 // not be touched afterwards. For any other message it does nothing, so a
 // receiver that takes loans calls it on all.
@@ -90,11 +80,6 @@ func (m *Message) Release() {
 		m.Body, m.loan = l.own, loan{}
 		l.end()
 	}
-}
-
-func (l loan) end() {
-	l.region.Release()
-	l.from.out.post(wire.Return, uint64(l.id), nil, nil)
 }
 
 // envelope returns the envelope of a message to be sent.

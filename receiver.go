@@ -6,14 +6,15 @@ import (
 
 	"github.com/weftfabric/weft/dataplane/doorbell"
 	"github.com/weftfabric/weft/dataplane/fault"
+	"github.com/weftfabric/weft/dataplane/ring"
 	"github.com/weftfabric/weft/dataplane/wire"
 )
 
 // watchLooks is how many polls at the start of a wait are followed by a watch.
 const watchLooks = 2
 
-// Receiver is the fastest way to receive: it reads a plain message straight from
-// its ring. It belongs to one goroutine at a time. From [Endpoint.Receiver] to
+// Receiver is the fastest way to receive: it reads a plain or lent message straight
+// from its ring. It belongs to one goroutine at a time. From [Endpoint.Receiver] to
 // Close the endpoint takes in messages, and runs handlers, only during its Recv.
 type Receiver struct {
 	endpoint *Endpoint
@@ -25,10 +26,14 @@ type Receiver struct {
 	// poll. The first may give burst more before the next has its turn.
 	ready       []*inbound
 	turn, burst int
-	// lentBy is the channel whose ring holds the body last returned.
-	lentBy *inbound
-	// last is the channel that the last such body came from.
-	last *inbound
+	// last is the channel that was last read directly. While holding is true, its
+	// ring holds the body last returned.
+	last    *inbound
+	holding bool
+	// loan is that of the body last returned, if borrowing is true. Its region is not
+	// retained: only a poll releases a port, and a sender that unshares it leaves zeros.
+	loan      loan
+	borrowing bool
 	// message is the last one that came through the mailbox.
 	message Message
 }
@@ -59,7 +64,8 @@ func (r *Receiver) yieldTurn() {
 // or Close. The body may lie in memory that its sender can still change: copy it
 // before checking it if the sender is not trusted.
 func (r *Receiver) Recv(ctx context.Context, match Match) ([]byte, error) {
-	if c := r.lentBy; c != nil {
+	if r.holding {
+		c := r.last
 		c.requests.Advance()
 		if r.burst > 0 {
 			if kind, tag, body := c.requests.Reader.Peek(); kind == wire.Datagram && r.takes(match, tag) {
@@ -68,22 +74,22 @@ func (r *Receiver) Recv(ctx context.Context, match Match) ([]byte, error) {
 			}
 		}
 		r.slip.Took(pollBatch+1-r.burst, r.burst > 0)
-		r.lentBy = nil
+		r.holding = false
 	}
 	return r.wait(ctx, match)
 }
 
-// takes reports whether a datagram may skip the mailbox.
+// takes reports whether a message may skip the mailbox.
 func (r *Receiver) takes(match Match, tag uint64) bool {
 	event, typ := wire.Untag(tag)
 	e := r.endpoint
 	return match.accepts(event, typ) && e.mailbox.occupants.Load() == 0 && e.handler(typ) == nil
 }
 
-// claims is asked during a poll whether it wants a channel's next datagram left
-// in the ring. The Receiver may be nil.
-func (r *Receiver) claims(c *inbound, tag uint64) bool {
-	if r == nil || c.stalled || !r.takes(r.match, tag) {
+// claims is asked during a poll whether it wants a channel's next record left in
+// the ring. The Receiver may be nil.
+func (r *Receiver) claims(c *inbound, kind ring.Kind, tag uint64, record []byte) bool {
+	if r == nil || c.stalled || kind != wire.Datagram && !c.isLoan(kind, record) || !r.takes(r.match, tag) {
 		return false
 	}
 	r.ready = append(r.ready, c)
@@ -95,15 +101,14 @@ func (r *Receiver) wait(ctx context.Context, match Match) ([]byte, error) {
 		return nil, failure(fault.Closed, "the receiver is closed")
 	}
 	e := r.endpoint
-	r.message.Release()
+	r.release()
 	r.match = match
 	r.spinner.Far = e.poller.far.Load()
 	for looks := 1; e.mailbox.occupants.Load() == 0; looks++ {
 		for r.turn < len(r.ready) {
-			c := r.ready[r.turn]
 			r.turn++
-			if kind, tag, body := c.requests.Reader.Peek(); kind == wire.Datagram && !c.ended && r.takes(match, tag) {
-				r.lentBy, r.last, r.burst = c, c, pollBatch
+			if body := r.take(r.ready[r.turn-1]); body != nil {
+				r.spinner.Reset()
 				return body, nil
 			}
 		}
@@ -114,17 +119,43 @@ func (r *Receiver) wait(ctx context.Context, match Match) ([]byte, error) {
 		if e.poller.set.Poll() {
 			r.spinner.Reset()
 		} else if looks <= watchLooks && r.watch() {
-			c := r.last
-			if kind, tag, body := c.requests.Reader.Peek(); kind == wire.Datagram && r.takes(match, tag) {
-				c.out.bell.Heat()
-				r.lentBy, r.burst = c, pollBatch
-				return body, nil
-			}
+			r.last.out.bell.Heat()
+			r.ready = append(r.ready, r.last)
 		} else if !r.spinner.Spin() {
 			break
 		}
 	}
 	return r.fromMailbox(ctx, match)
+}
+
+// take returns the body of a channel's next record, or nil if that is not for Recv.
+func (r *Receiver) take(c *inbound) []byte {
+	kind, tag, body := c.requests.Reader.Peek()
+	if c.ended || !r.takes(r.match, tag) {
+		return nil
+	}
+	if kind == wire.Datagram {
+		r.last, r.holding, r.burst = c, true, pollBatch
+		return body
+	}
+	at, ok := wire.ParseLoan(body)
+	if kind != wire.Message || !ok {
+		return nil
+	}
+	if body = c.borrow(&r.loan, at); body != nil {
+		r.last, r.borrowing = c, true
+		c.requests.Advance()
+	}
+	return body
+}
+
+// release ends the loan of the body last returned, if it has one.
+func (r *Receiver) release() {
+	if r.borrowing {
+		r.borrowing = false
+		r.loan.giveBack()
+	}
+	r.message.Release()
 }
 
 // watch stares briefly at the channel that sent last, which is the likeliest to
@@ -150,11 +181,11 @@ func (r *Receiver) Close() error {
 	if r.closed {
 		return nil
 	}
-	if r.closed = true; r.lentBy != nil {
-		r.lentBy.requests.Advance()
-		r.lentBy = nil
+	if r.closed = true; r.holding {
+		r.last.requests.Advance()
+		r.holding = false
 	}
-	r.message.Release()
+	r.release()
 	r.yieldTurn()
 	r.endpoint.poller.set.Wake()
 	r.endpoint.exclusive.leave()

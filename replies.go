@@ -90,7 +90,7 @@ func (r *replyReader) take(kind ring.Kind, tag uint64, record []byte) (handle, o
 	case kind == wire.Piece && r.missing > 0 && uint64(len(record)) <= r.missing:
 		return r.fill(record), true
 	case kind == wire.Return:
-		c.buffers.giveBack(uint32(tag))
+		c.buffers.noteReturn(uint32(tag))
 	case kind == wire.Pull && len(record) == 8:
 		transfer := binary.LittleEndian.Uint64(record)
 		if transfer == 0 { // which means none, so its stream could not be stopped
@@ -210,7 +210,7 @@ func (r *replyReader) end() {
 	}
 	c.exchanges = nil
 	c.mu.Unlock()
-	c.buffers.giveAllBack()
+	c.buffers.writeOff()
 	c.port.Release()
 	r.broken = true
 	c.poller.stop()

@@ -49,7 +49,7 @@ func (c *Channel) Lend(ctx context.Context, m *Message) error {
 }
 
 func (c *Channel) lend(ctx context.Context, m *Message, how *sending) error {
-	if how.loan, how.offset = c.buffers.lend(m.Body); how.loan == nil {
+	if how.loan, how.offset = c.buffers.lend(nil, m.Body); how.loan == nil {
 		return failure(fault.Invalid, "a body to lend must be a non-empty part of an open buffer from this channel's Alloc")
 	}
 	if how.flags = wire.Lent; c.peer.Epoch != 0 {
@@ -57,7 +57,7 @@ func (c *Channel) lend(ctx context.Context, m *Message, how *sending) error {
 	}
 	err := c.send(ctx, m, how)
 	if err != nil {
-		c.buffers.giveBack(how.loan.id)
+		how.loan.giveBack()
 	}
 	return err
 }

@@ -16,8 +16,10 @@ type Sender struct {
 	port    *port.Port
 	// requests is nil if a hook must see each message, or the Sender is closed.
 	requests *port.Tx
-	closed   bool
-	message  Message
+	// buffer is the one that was last lent by reference.
+	buffer  *Buffer
+	closed  bool
+	message Message
 }
 
 // Sender waits until no other goroutine is sending, and takes the channel.
@@ -46,7 +48,26 @@ func (s *Sender) Send(ctx context.Context, tag Match, body []byte) error {
 
 // Lend is [Channel.Lend] for a message with the event and type of tag.
 func (s *Sender) Lend(ctx context.Context, tag Match, body []byte) error {
+	if s.requests != nil && s.channel.peer.Epoch == 0 && s.port.Err() == nil && s.tryLend(tag, body) {
+		return nil
+	}
 	return s.send(ctx, tag, body, true)
+}
+
+// tryLend lends by reference, if the body lies in a buffer and the queue has room.
+func (s *Sender) tryLend(tag Match, body []byte) bool {
+	record := s.requests.Reserve(wire.LoanBytes)
+	if record == nil {
+		return false
+	}
+	b, offset := s.channel.buffers.lend(s.buffer, body)
+	if b == nil {
+		return false
+	}
+	s.buffer = b
+	wire.Loan{Region: b.id, Offset: offset, Length: uint64(len(body))}.Put((*[wire.LoanBytes]byte)(record))
+	s.requests.Commit(wire.Message, wire.Tag(tag.Event, tag.Type), wire.LoanBytes)
+	return true
 }
 
 func (s *Sender) send(ctx context.Context, tag Match, body []byte, lend bool) error {

@@ -154,6 +154,9 @@ func (r *Region) Retain() bool {
 	return false
 }
 
+// Released reports whether the last holder has gone.
+func (r *Region) Released() bool { return r.refs.Load() <= 0 }
+
 // Release drops a holder. The last one gives up the shared pages.
 func (r *Region) Release() {
 	if r.refs.Add(-1) != 0 {

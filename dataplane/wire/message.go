@@ -21,7 +21,7 @@ import (
 //	  Piece     the next bytes of the last Reply, if that is Streamed
 //	  Outcome   tag: an id; body: nothing for success, or an encoded fault.Error
 //	  Pull      tag: the id of a Streamed message; body: u64 transfer
-//	  Return    tag: the region of a Lent message
+//	  Return    tag: the region of a Lent message, whose tally awaited its return
 const (
 	Datagram ring.Kind = iota + 1
 	Message
@@ -138,4 +138,31 @@ func (e *Envelope) Parse(kind ring.Kind, record []byte) (inline []byte, ok bool)
 	default:
 		return inline, uint64(len(inline)) == e.Length
 	}
+}
+
+// Loan is the envelope of a Lent message that has no words, elements or origin.
+type Loan struct {
+	Region         uint32
+	Offset, Length uint64
+}
+
+// LoanBytes is the length of a Loan's record.
+const LoanBytes = envelopeBytes
+
+// Put encodes the loan as Envelope.Append would.
+func (l Loan) Put(record *[LoanBytes]byte) {
+	binary.LittleEndian.PutUint64(record[:], uint64(Lent)|uint64(l.Region)<<32)
+	binary.LittleEndian.PutUint64(record[8:], 0)
+	binary.LittleEndian.PutUint64(record[16:], l.Length)
+	binary.LittleEndian.PutUint64(record[24:], l.Offset)
+}
+
+// ParseLoan decodes the body of a Message record, if it is a Loan.
+func ParseLoan(record []byte) (Loan, bool) {
+	if len(record) != LoanBytes {
+		return Loan{}, false
+	}
+	le := binary.LittleEndian
+	head := le.Uint64(record)
+	return Loan{Region: uint32(head >> 32), Length: le.Uint64(record[16:]), Offset: le.Uint64(record[24:])}, uint32(head) == uint32(Lent)
 }

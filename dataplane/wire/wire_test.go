@@ -22,6 +22,26 @@ func FuzzEnvelope(f *testing.F) {
 	})
 }
 
+// A Loan is a short way to write and read one kind of envelope.
+func FuzzLoan(f *testing.F) {
+	f.Add((&Envelope{Flags: Lent, Region: 1, Offset: 2, Length: 1 << 40}).Append(nil))
+	f.Add((&Envelope{Flags: Lent, BodyElement: 1, Region: 1, Length: 2}).Append(nil))
+	f.Add((&Envelope{Flags: Streamed, Length: 2}).Append(nil))
+	f.Fuzz(func(t *testing.T, record []byte) {
+		loan, ok := ParseLoan(record)
+		if !ok {
+			return
+		}
+		var e Envelope
+		_, _ = e.Parse(Message, record)
+		e.ID = 0 // which a loan does not use
+		var short [LoanBytes]byte
+		if loan.Put(&short); !bytes.Equal(short[:], e.Append(nil)) {
+			t.Errorf("%x decoded as %+v and as %+v", record, loan, e)
+		}
+	})
+}
+
 func FuzzOp(f *testing.F) {
 	dialer, acceptor, err := port.Pair(ImportGeometry)
 	if err != nil {

@@ -19,10 +19,12 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		sender, receiver := w.sender(toFast), w.receiver(fast)
 		defer sender.Close()
 		defer receiver.Close()
+		lent, err := toFast.Alloc(8)
+		w.ok(err)
 		small, large := make([]byte, 8), make([]byte, 64<<10)
 		request, reply := &weft.Message{Type: 1, Words: []uint32{1}, Body: small}, &weft.Message{Body: make([]byte, 8)}
 
-		for name, operation := range map[string]func(){
+		operations := map[string]func(){
 			"a small put": func() { w.ok(imported.Put(w.ctx, small, 0)) },
 			"a large put": func() { w.ok(imported.Put(w.ctx, large, 0)) },
 			"a large get": func() { w.ok(imported.Get(w.ctx, large, 0)) },
@@ -36,7 +38,15 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 				_, err := receiver.Recv(w.ctx, weft.Match{})
 				w.ok(err)
 			},
-		} {
+		}
+		if toFast.Epoch() == 0 {
+			operations["a loan"] = func() {
+				w.ok(sender.Lend(w.ctx, weft.Match{}, lent.Bytes()))
+				_, err := receiver.Recv(w.ctx, weft.Match{})
+				w.ok(err)
+			}
+		}
+		for name, operation := range operations {
 			if n := testing.AllocsPerRun(100, operation); n != 0 {
 				w.Errorf("%s allocates %v times", name, n)
 			}

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/weftfabric/weft"
-	"github.com/weftfabric/weft/internal/fabrictest"
 )
 
 func TestATypeHasOneHandler(t *testing.T) {
@@ -255,54 +254,6 @@ func TestTypedDataIsLittleEndianAndChecked(t *testing.T) {
 			w.fails(err, weft.ErrInvalid)
 			_, err = weft.BodyOf[float64](m)
 			w.fails(err, weft.ErrInvalid)
-		}
-	})
-}
-
-// lend lends a new buffer of noise, which is too long to be fetched early.
-func (w *world) lend(channel *weft.Channel, event uint32) *weft.Buffer {
-	w.Helper()
-	buffer, err := channel.Alloc(2 << 20)
-	w.ok(err)
-	copy(buffer.Bytes(), noise(3, 2<<20))
-	w.ok(channel.Lend(w.ctx, &weft.Message{Event: event, Body: buffer.Bytes()}))
-	return buffer
-}
-
-func TestALoanEndsWhenItsMessageIsReleased(t *testing.T) {
-	everywhere(t, func(w *world) {
-		endpoint, channel := w.connected(nil, nil)
-		w.fails(channel.Lend(w.ctx, &weft.Message{Body: make([]byte, 8)}), weft.ErrInvalid)
-		buffer := w.lend(channel, 0)
-		returned := w.onceAsleep(w.ctx, buffer.Wait)
-		m, err := endpoint.Recv(w.ctx, weft.Match{})
-		if w.ok(err); !bytes.Equal(m.Body, noise(3, 2<<20)) {
-			w.Error("the lent body is another")
-		}
-		buffer.Bytes()[0]++
-		if shared := m.Body[0] == buffer.Bytes()[0]; shared != (channel.Epoch() == 0) {
-			w.Errorf("the receiver has the sender's memory: %v", shared)
-		}
-		m.Release()
-		w.ok(returned())
-		w.ok(channel.Flush(w.ctx))
-	})
-}
-
-func TestALoanEndsWhenItsReceiverDies(t *testing.T) {
-	everywhere(t, func(w *world) {
-		name := uniqueName()
-		receiver := w.placement.node(0).Start(w, "recv", name, "--event", "1")
-		channel, err := w.user.Dial(w.ctx, w.owner.Node()+"/"+name, &weft.DialOptions{Wait: true})
-		w.ok(err)
-		buffer := w.lend(channel, 2)
-		w.ok(channel.SendSync(w.ctx, &weft.Message{Event: 1})) // so the loan has arrived
-		returned := w.onceAsleep(w.ctx, buffer.Wait)
-		receiver.Kill()
-		w.ok(returned())
-		fabrictest.Eventually(w, "the channel to end", func() bool { return channel.Err() != nil })
-		if w.fails(channel.Err(), weft.ErrPeerGone); !bytes.Equal(buffer.Bytes(), noise(3, 2<<20)) {
-			w.Error("the buffer has changed")
 		}
 	})
 }
