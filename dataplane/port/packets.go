@@ -77,6 +77,7 @@ func (p *Port) listen() {
 		return p.Err() != nil
 	})
 	p.Close(errPeerGone)
+	<-p.told
 	_ = p.socket.file.Close()
 }
 
@@ -106,6 +107,7 @@ func (p *Port) takePackets(fd uintptr) (more bool) {
 		if reason != nil {
 			if p.end(reason) {
 				_ = sendPacket(fd, reason.Append([]byte{packetClose}), nil)
+				close(p.told)
 			}
 			_ = unix.Shutdown(int(fd), unix.SHUT_RDWR) // wakes listen
 			return false

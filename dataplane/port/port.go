@@ -30,8 +30,10 @@ type Port struct {
 
 	accepted chan struct{}
 	done     chan struct{}
-	err      atomic.Pointer[fault.Error]
-	notify   atomic.Pointer[func()]
+	// told is closed after done, once the peer has been sent the reason.
+	told   chan struct{}
+	err    atomic.Pointer[fault.Error]
+	notify atomic.Pointer[func()]
 
 	// receiving makes taking a packet and acting on it one step.
 	receiving  sync.Mutex
@@ -71,7 +73,7 @@ func OpenWithin(budget Budget, side Side, sock, memory *os.File) (*Port, error) 
 		budget.Close()
 		return nil, err
 	}
-	p := &Port{side: side, socket: s, budget: budget, accepted: make(chan struct{}), done: make(chan struct{})}
+	p := &Port{side: side, socket: s, budget: budget, accepted: make(chan struct{}), done: make(chan struct{}), told: make(chan struct{})}
 	if err := p.mapLanes(memory); err != nil {
 		budget.Close()
 		s.sendClose(fault.From(err))
@@ -181,6 +183,7 @@ func (p *Port) Close(reason *fault.Error) { p.CloseAs(reason, reason) }
 func (p *Port) CloseAs(mine, theirs *fault.Error) {
 	if p.end(mine) {
 		p.socket.sendClose(theirs)
+		close(p.told)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"os"
+	"runtime"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -61,6 +62,26 @@ func TestRecordsCrossResizesAndOutlastTheirWriter(t *testing.T) {
 	}
 	if next != count || !acceptor.Vanished() {
 		t.Errorf("read %d records and then %v", next, acceptor.Err())
+	}
+}
+
+// The port's own goroutine starts while it is being closed.
+func TestARefusalReachesTheDialerOfANewPort(t *testing.T) {
+	for range 500 {
+		dialer, acceptor, err := Pair(small)
+		if err != nil {
+			t.Fatal(err)
+		}
+		acceptor.Notify(func() {
+			if acceptor.Err() != nil {
+				runtime.Gosched()
+			}
+		})
+		acceptor.Discard(fault.New(fault.Refused, "no"))
+		err = dialer.WaitAccepted(t.Context())
+		if dialer.Discard(over); !fault.Has(err, fault.Refused) {
+			t.Fatalf("got %v", err)
+		}
 	}
 }
 

@@ -118,6 +118,13 @@ func (in *inbox) recvmsg(fd uintptr) (packet, control []byte, err error) {
 // none yet, or io.EOF.
 func (in *inbox) receive(fd uintptr) ([]byte, *os.File, error) {
 	packet, control, err := in.recvmsg(fd)
+	if err == nil && len(packet) == 0 && len(control) == 0 {
+		// Linux looks at the queue and then for the peer's close, so it reports the
+		// end ahead of a last packet that came in between.
+		if packet, control, err = in.recvmsg(fd); errors.Is(err, unix.EAGAIN) {
+			return nil, nil, io.EOF // it was an empty packet
+		}
+	}
 	if errors.Is(err, unix.ECONNRESET) {
 		// The peer closed with packets unread. Its own are still queued here.
 		packet, control, err = in.recvmsg(fd)
