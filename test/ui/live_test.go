@@ -49,6 +49,26 @@ func testLive(t *testing.T, b browser) {
 	p.await(disc("n3")+".up", "")
 }
 
+func testConfiguration(t *testing.T, b browser) {
+	f := fabrictest.Start(t, fabrictest.Options{Nodes: fabrictest.NoNodes, Dashboard: true})
+	members := []*weftv1.Member{{Name: "n1"}, {Name: "n10"}, {Name: "n100"}, {Name: "n2"}}
+	apply(fabrictest.Context(t), t, f, members...)
+	f.AddNode(t)
+	f.AwaitUp(t)
+
+	p := b.signIn(t, f, pki.RoleViewer)
+	p.visit("#/config")
+	p.await(`.card footer`, "No agent was attached at the time.")
+	p.await(row("Members", "n2"), "")
+	order := evaluate[string](p, `[...document.querySelectorAll("table[aria-label=Members] tr[data-key]")].map((r) => r.dataset.key).join()`)
+	if order != "n1,n2,n10,n100" {
+		t.Errorf("the members are listed as %s", order)
+	}
+
+	apply(fabrictest.Context(t), t, f, members[:2]...)
+	p.await(`.card footer`, "1 of 1 agent attached at the time enabled it.")
+}
+
 func testNodePage(t *testing.T, b browser) {
 	f, table := startShared(t, fabrictest.Options{AgentFlags: map[string][]string{"n1": {"--quota-names=1"}}, ControllerFlags: []string{"--down-after=1m"}})
 	go churn(t.Context(), table, 0)

@@ -22,6 +22,7 @@ func TestDashboard(t *testing.T) {
 		"changes appear with no reload":   testLive,
 		"a node's page plots its traffic": testNodePage,
 		"groups open and filters narrow":  testExploring,
+		"a rollout and its members show":  testConfiguration,
 		"an admin acts":                   testAdmin,
 		"an admin acts by keyboard":       testKeyboard,
 		"a viewer cannot act":             testViewer,

@@ -9,11 +9,11 @@ import { param, setParam } from "../lib/address.js";
 import { list, post } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { choiceFilter, textFilter } from "../lib/filters.js";
-import { count, plural } from "../lib/format.js";
+import { count, natural, plural } from "../lib/format.js";
 import { SESSION_EVENTS, follow, followNodes, isAdmin, refreshAll, store } from "../lib/store.js";
 import { empty, failure, loading, pageHeader, pairs } from "../lib/ui.js";
 import { summaryCard } from "./details.js";
-import { BY_NAME, dividingLabels, natural } from "./groups.js";
+import { BY_NAME, dividingLabels } from "./groups.js";
 import { isUp, joinLinks } from "./links.js";
 
 /** The most sessions, and the most paths, that are read. */

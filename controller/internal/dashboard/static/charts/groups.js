@@ -3,6 +3,7 @@
 // of one label's values, or of names, so an address can hold it.
 
 /** @import { FabricNode } from "../lib/types.js" */
+import { natural } from "../lib/format.js";
 
 /**
  * @typedef {object} Range
@@ -23,14 +24,6 @@ export const BY_NAME = " ";
 
 /** The most groups, or single nodes, that are drawn at once. */
 export const MAX_GROUPS = 32;
-
-const collator = new Intl.Collator("en", { numeric: true });
-
-/**
- * Puts n2 before n10, and tells apart what a collator holds equal, such as n1 and n01.
- * @type {(a: string, b: string) => number}
- */
-export const natural = (a, b) => collator.compare(a, b) || Number(a > b) - Number(a < b);
 
 /** @type {(node: FabricNode, key: string) => string} */
 function valueOf(node, key) {

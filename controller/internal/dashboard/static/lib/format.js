@@ -85,3 +85,11 @@ export function principal(p) {
   if (!p) return "unknown";
   return p.serviceAccount ? `${p.namespace}/${p.serviceAccount}` : `uid ${p.uid}`;
 }
+
+const collator = new Intl.Collator("en", { numeric: true });
+
+/**
+ * Puts n2 before n10, and tells apart what a collator holds equal, such as n1 and n01.
+ * @type {(a: string, b: string) => number}
+ */
+export const natural = (a, b) => collator.compare(a, b) || Number(a > b) - Number(a < b);

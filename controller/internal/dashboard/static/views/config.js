@@ -7,7 +7,7 @@ import { href, param } from "../lib/address.js";
 import { get, list } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { matches, textFilter } from "../lib/filters.js";
-import { capitalize, count, plural } from "../lib/format.js";
+import { capitalize, count, natural, plural } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { pageOf } from "../lib/listing.js";
 import { follow, onChange, store } from "../lib/store.js";
@@ -89,10 +89,22 @@ function rolloutCard({ phase, revision, enabledRevision, agents, lagging, reason
     return h("li", { class: tone, "aria-current": i === at && "step" },
       h("p", {}, icon(tone), h("strong", {}, name), h("span", { class: "muted" }, state)), h("p", { class: "muted" }, meaning));
   });
-  const progress = `${count(agents)} of ${plural(agents + lagging, "attached agent")} ${done ? "enabled it" : "passed this phase"}.`;
   return card("Rollout", done ? badge(lagging ? "warn" : "ok", `Revision ${revision} is enabled`) : badge("info", `Rolling out revision ${revision}`),
     h("ol", { class: "phases" }, steps),
-    h("footer", {}, progress, lagging > 0 && (done ? " The rest did not confirm in time." : " Waiting for the rest.")));
+    h("footer", {}, progress(agents, lagging, done)));
+}
+
+/**
+ * A finished rollout's counts are of the agents that were attached while it ran.
+ * @param {number} agents
+ * @param {number} lagging
+ * @param {boolean} done
+ */
+function progress(agents, lagging, done) {
+  if (agents + lagging === 0) return done ? "No agent was attached at the time. Each takes it as it attaches." : "No agent has answered yet.";
+  const share = `${count(agents)} of ${plural(agents + lagging, "agent")}`;
+  if (!done) return `${share} passed this phase.${lagging ? " Waiting for the rest." : ""}`;
+  return `${share} attached at the time enabled it.${lagging ? " The rest did not confirm in time." : ""}`;
 }
 
 /** @param {Configuration} config */
@@ -104,7 +116,7 @@ function settingsCard({ revision = "0", cookie, join, partitions, removed, links
     ["Encrypted links", links?.requireEncryption ? "Required" : "Each agent’s choice"],
     ["RDMA", RDMA[links?.rdma || "off"]],
     ["Partitions", chips([...new Set(["default", ...partitions.map(({ name }) => name)])])],
-    ["Removed nodes", removed.length ? chips(removed) : "None"],
+    ["Removed nodes", removed.length ? chips(removed.toSorted(natural)) : "None"],
   ])));
 }
 
@@ -128,7 +140,8 @@ function revisionsCard(changes) {
 function memberList(members, page, turn) {
   if (!members.length) return [empty("No member is listed", "List a node to give it labels or partitions, or to make it a relay.", "weft node add NODE")];
   const text = param("q");
-  const found = members.filter((m) => matches(text, [m.name, ...pairs(m.labels), ...partitionsOf(m)].join(" ")));
+  const found = members.filter((m) => matches(text, [m.name, ...pairs(m.labels), ...partitionsOf(m)].join(" ")))
+    .sort((a, b) => natural(a.name, b.name));
   return pageOf(found, page, turn, (rows) =>
     table("Members", [
       { title: "Name", class: "nowrap", cell: (m) => nodeLink(m.name) },

@@ -7,15 +7,13 @@ import { nodeAction } from "../lib/actions.js";
 import { param } from "../lib/address.js";
 import { h, render } from "../lib/dom.js";
 import { choiceFilter, matches, textFilter } from "../lib/filters.js";
-import { count, rate } from "../lib/format.js";
+import { count, natural, rate } from "../lib/format.js";
 import { pageOf } from "../lib/listing.js";
 import { followRates } from "../lib/rates.js";
 import { followNodes, isAdmin } from "../lib/store.js";
 import { chips, empty, failure, loading, message, nodeBadge, nodeLink, pageHeader, pairs, since, table } from "../lib/ui.js";
 
 const LABELS_IN_ROW = 3;
-
-const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 /**
  * @param {HTMLElement} root
@@ -57,7 +55,7 @@ export function mount(root, { signal }) {
   }
 
   followNodes(signal, (latest) => {
-    nodes = latest.sort((a, b) => byName(a.name, b.name));
+    nodes = latest.sort((a, b) => natural(a.name, b.name));
     error = null;
     draw();
   }, (thrown) => {
