@@ -12,7 +12,7 @@ GENERATORS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc \
 	$(TOOLS)/protoc-gen-grpc-gateway $(TOOLS)/protoc-gen-openapiv2 $(TOOLS)/protoc-gen-doc
 GENERATED  := proto api-docs controller/internal/web/gateway
 
-.PHONY: build build-rdma dist image manifests test test-dist test-release test-arm64 test-python test-lab test-rdma test-api test-ui screenshots test-helm test-k8s chaos race lint lint-rdma vet generate check-generated check-api record-api check-breaking record-breaking record-stored fuzz demo bench bench-scale clean
+.PHONY: build build-rdma dist image manifests test test-dist test-release test-arm64 test-python test-lab test-rdma test-api test-ui screenshots test-helm test-k8s chaos race lint lint-rdma vet generate check-generated check-api record-api check-breaking record-breaking record-stored fuzz demo bench bench-growth bench-scale clean
 
 build:
 	$(GO) build -o bin/weft ./cmd/weft
@@ -169,6 +169,10 @@ demo: build
 
 bench: build
 	$(GO) run ./bench
+
+# Needs 11 GiB of free memory. It rewrites the plot in docs/.
+bench-growth: build
+	$(GO) run ./bench -growth -rounds 3 -duration 400ms -plot docs/performance.svg
 
 bench-scale:
 	$(GO) run ./bench/scale

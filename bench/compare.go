@@ -3,8 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
+	"io"
 
 	"github.com/weftfabric/weft/internal/bench"
 )
@@ -39,7 +38,7 @@ func (t target) met(ratio float64) bool {
 }
 
 func (t target) String() string {
-	return fmt.Sprintf([...]string{atMost: "<= %gx", atLeast: ">= %gx", timesFaster: ">= %gx faster"}[t.kind], t.bound)
+	return fmt.Sprintf([...]string{atMost: "≤ %g", atLeast: "≥ %g", timesFaster: "≥ %g times faster"}[t.kind], t.bound)
 }
 
 type comparison struct {
@@ -67,31 +66,15 @@ var rdmaComparisons = []comparison{
 	{"rdma-get", perftestPeer("ib_read_bw"), target{atLeast, 0.8}},
 }
 
-func choose(names string) ([]comparison, error) {
-	if names == "" {
-		return comparisons, nil
-	}
-	var chosen []comparison
-	known := slices.Concat(comparisons, rdmaComparisons)
-	for name := range strings.SplitSeq(names, ",") {
-		i := slices.IndexFunc(known, func(c comparison) bool { return c.name == name })
-		if i < 0 {
-			return nil, fmt.Errorf(`unknown case %q: "weft bench --help" lists them`, name)
-		}
-		chosen = append(chosen, known[i])
-	}
-	return chosen, nil
-}
-
 // samples has one element for each round.
 type samples struct {
-	weft, defaults []bench.Result
+	weft, defaults runs
 	peer, ratio    []float64
 }
 
-func (c comparison) sample(ctx context.Context, p programs, rounds int) (samples, error) {
+func (c comparison) sample(ctx context.Context, p programs) (samples, error) {
 	var s samples
-	for range rounds {
+	for range p.rounds {
 		peer, err := c.peer.measure(ctx, p, c.name)
 		if err != nil {
 			return s, fmt.Errorf("%s: %w", c.peer.name, err)
@@ -112,7 +95,18 @@ func (c comparison) sample(ctx context.Context, p programs, rounds int) (samples
 	return s, nil
 }
 
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+// printComparisons prints each row as soon as it is known.
+func printComparisons(ctx context.Context, out io.Writer, p programs, chosen []comparison) error {
+	printHeading(out, "Case", "Weft", "Peer", "Ratio (range)", "Target", "Verdict", "Defaults", "Allocations", "p50 / p99 / p99.9")
+	for _, c := range chosen {
+		s, err := c.sample(ctx, p)
+		if err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+		unit := s.weft[0].Unit
+		printRow(out, code(c.name), s.weft.show(value), c.peer.name+" "+format(median(s.peer), unit),
+			withRange(s.ratio, bench.Count), c.target.String(), verdict(s.ratio, c.target.met),
+			s.defaults.show(value), s.weft.show(allocations), s.weft.percentiles())
+	}
+	return nil
 }

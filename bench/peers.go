@@ -26,18 +26,19 @@ var (
 	ucx        = peer{"UCX", true, measureUCX}
 	grpcUnix   = grpcPeer("gRPC/Unix", "unix")
 	grpcTCP    = grpcPeer("gRPC/TCP", "tcp")
-	ownLatency = peer{"shm-latency", true, func(ctx context.Context, p programs, _ string) (float64, error) {
+	ownLatency = peer{code("shm-latency"), true, func(ctx context.Context, p programs, _ string) (float64, error) {
 		result, err := p.measureWeft(ctx, "shm-latency")
 		return result.Value, err
 	}}
 )
 
-// programs says what to run, and on which CPUs.
+// programs says what to run, how often, and on which CPUs.
 type programs struct {
 	weft, ucxPeer        string
 	perftestFlags        string
 	serverCPU, driverCPU int
 	duration             time.Duration
+	rounds               int
 }
 
 func (p programs) measureWeft(ctx context.Context, name string, flags ...string) (bench.Result, error) {

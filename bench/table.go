@@ -2,61 +2,71 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/weftfabric/weft/internal/bench"
 )
 
-// The widths are fixed so that each row can be printed as soon as it is known.
-const rowFormat = "%-12s %-14s %-26s %-21s %-14s %-8s %-14s %-7s %s\n"
-
-func printHeading() {
-	fmt.Printf(rowFormat, "CASE", "WEFT", "PEER", "RATIO (RANGE)", "TARGET", "VERDICT", "DEFAULTS", "ALLOCS", "P50 / P99 / P99.9")
+// printHeading begins a Markdown table.
+func printHeading(out io.Writer, columns ...string) {
+	fmt.Fprintln(out)
+	printRow(out, columns...)
+	printRow(out, slices.Repeat([]string{"---"}, len(columns))...)
 }
 
-func printRow(c comparison, s samples) {
-	unit := s.weft[0].Unit
-	column := func(results []bench.Result, field func(bench.Result) float64) float64 {
-		values := make([]float64, len(results))
-		for i, r := range results {
-			values[i] = field(r)
-		}
-		return median(values)
-	}
-	value := func(r bench.Result) float64 { return r.Value }
-	percentiles := "-"
-	if unit == bench.Nanoseconds {
-		percentiles = fmt.Sprintf("%s / %s / %s",
-			figure(column(s.weft, func(r bench.Result) float64 { return r.P50 }), unit),
-			figure(column(s.weft, func(r bench.Result) float64 { return r.P99 }), unit),
-			figure(column(s.weft, func(r bench.Result) float64 { return r.P999 }), unit))
-	}
-	fmt.Printf(rowFormat, c.name,
-		figure(column(s.weft, value), unit),
-		c.peer.name+" "+figure(median(s.peer), unit),
-		fmt.Sprintf("%.2f (%.3g-%.3g)", median(s.ratio), slices.Min(s.ratio), slices.Max(s.ratio)),
-		c.target, verdict(c.target, s.ratio),
-		figure(column(s.defaults, value), unit),
-		fmt.Sprintf("%.3g", column(s.weft, func(r bench.Result) float64 { return r.Allocations })),
-		percentiles)
+func printRow(out io.Writer, cells ...string) {
+	fmt.Fprintln(out, "|", strings.Join(cells, " | "), "|")
 }
 
-func verdict(t target, ratios []float64) string {
+func code(text string) string { return "`" + text + "`" }
+
+func verdict(values []float64, met func(float64) bool) string {
 	switch {
-	case len(ratios) < enoughRounds:
-		return fmt.Sprintf("n<%d", enoughRounds)
-	case t.met(median(ratios)):
+	case len(values) < enoughRounds:
+		return "too few rounds"
+	case met(median(values)):
 		return "met"
 	default:
-		return "MISSED"
+		return "**missed**"
 	}
 }
 
-func figure(value float64, unit bench.Unit) string {
-	if unit == bench.Nanoseconds {
-		return humanize.SIWithDigits(value/1e9, 2, "s")
+func withRange(values []float64, unit bench.Unit) string {
+	return fmt.Sprintf("%s (%s–%s)", format(median(values), unit), format(slices.Min(values), unit), format(slices.Max(values), unit))
+}
+
+// format gives a figure three significant digits, and its unit.
+func format(value float64, unit bench.Unit) string {
+	switch unit {
+	case bench.Nanoseconds:
+		return withPrefix(value/1e9, "s")
+	case bench.MessagesPerSecond:
+		return withPrefix(value, "/s")
+	case bench.BytesPerSecond:
+		return withPrefix(value, "B/s")
+	case bench.Bytes:
+		if value < 0 { // a collection can free more than a case has taken
+			return "-" + format(-value, unit)
+		}
+		return strings.Replace(humanize.IBytes(uint64(value)), ".0 ", " ", 1)
+	case bench.PercentOfCore:
+		return humanize.Ftoa(significant(value)) + "%"
+	default:
+		return humanize.Commaf(significant(value))
 	}
-	return humanize.SIWithDigits(value, 2, string(unit))
+}
+
+func withPrefix(value float64, unit string) string {
+	scaled, prefix := humanize.ComputeSI(significant(value))
+	return humanize.Ftoa(significant(scaled)) + " " + prefix + unit
+}
+
+func significant(value float64) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
+	return rounded
 }

@@ -5,66 +5,81 @@ package bench
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/weftfabric/weft"
 )
-
-// Unit is what a figure counts.
-type Unit string
-
-// The units of the cases.
-const (
-	Nanoseconds       Unit = "ns"
-	MessagesPerSecond Unit = "msg/s"
-	BytesPerSecond    Unit = "B/s"
-)
-
-// Result is one element of the list that "weft bench" prints.
-type Result struct {
-	Case  string  `json:"case"`
-	Value float64 `json:"value"`
-	Unit  Unit    `json:"unit"`
-	// The percentiles of a latency include a reading of the clock. Value does not.
-	P50  float64 `json:"p50,omitempty"`
-	P99  float64 `json:"p99,omitempty"`
-	P999 float64 `json:"p99.9,omitempty"`
-	// Allocations counts those of both applications, but not of their agents.
-	Allocations float64 `json:"allocs_per_op"`
-}
 
 // A scenario is what the two processes do, wherever they are.
 type scenario struct {
 	unit Unit
 	// legs is how many of the reported latencies one operation takes.
 	legs float64
+	// bytes is how many one operation moves.
+	bytes int
+	// setup is how much longer than others it may take, for its scale.
+	setup time.Duration
 	// serve calls ready once the driver may start, and serves until it fails.
 	serve func(ctx context.Context, c *weft.Client, ready func()) error
 	drive func(ctx context.Context, c *weft.Client) (Workload, error)
+	// probe takes the place of drive in a scenario that does its own measuring.
+	probe func(ctx context.Context, r *role) (Result, error)
 }
 
 type benchCase struct {
 	name, summary string
 	scenario
+	// scale, if set, makes the scenario.
+	scale *scale
 	// remote puts the two processes on different nodes.
 	remote bool
 	// tuned is busy-polling, pinned and in plaintext, as UCX is.
 	tuned bool
-	// rdma requires an RDMA link, so the case runs only when it is named.
+	// rdma requires an RDMA link.
 	rdma bool
 }
 
+// A scale is the size or count that follows a case's name and a colon.
+type scale struct {
+	// usual is what a name alone means.
+	usual string
+	// A scale is a multiple of step, from step to most.
+	step, most uint64
+	scenario   func(n int) scenario
+}
+
 var (
-	latency = scenario{Nanoseconds, 2, serveSequence, driveLatency}
-	rate    = scenario{MessagesPerSecond, 1, serveSequence, driveRate}
-	handoff = scenario{Nanoseconds, 2, serveHandoff, driveHandoff}
-	call    = scenario{Nanoseconds, 1, serveCalls, driveCalls}
-	put     = scenario{BytesPerSecond, 1, serveSegment, drivePuts}
-	get     = scenario{BytesPerSecond, 1, serveSegment, driveGets}
-	getMany = scenario{BytesPerSecond, 1, serveSegment, driveManyGets}
+	latency    = scenario{unit: Nanoseconds, legs: 2, serve: serveSequence, drive: driveLatency}
+	rate       = scenario{unit: MessagesPerSecond, legs: 1, serve: serveSequence, drive: driveRate}
+	handoff    = scenario{unit: Nanoseconds, legs: 2, serve: serveHandoff, drive: driveHandoff}
+	call       = scenario{unit: Nanoseconds, legs: 1, serve: serveCalls, drive: driveCalls}
+	put        = transfers(drivePuts)
+	get        = transfers(driveGets)
+	getMany    = transfers(driveManyGets)
+	besideBulk = scenario{unit: Nanoseconds, serve: serveSegment, probe: probeBesideBulk}
+
+	streamScale   = &scale{"64KiB", wordBytes, 1 << 30, stream}
+	sendersScale  = &scale{"10", 1, 1000, senders}
+	segmentScale  = &scale{"1GiB", transferBytes, 1 << 40, largeSegment}
+	channelsScale = &scale{"1000", 1, 10000, channels}
+	idleScale     = &scale{"100", 1, 10000, idleAgents}
 )
 
-var cases = []benchCase{
+func transfers(drive func(context.Context, *weft.Client) (Workload, error)) scenario {
+	return scenario{unit: BytesPerSecond, legs: 1, bytes: transferBytes, serve: serveSegment, drive: drive}
+}
+
+func allocationsOf(s scenario) scenario {
+	s.unit = AllocationsPerOp
+	return s
+}
+
+// mainCases run when none is named.
+var mainCases = []benchCase{
 	{name: "shm-latency", summary: "8 B, half a round trip", scenario: latency, tuned: true},
 	{name: "shm-rate", summary: "8 B, one way", scenario: rate, tuned: true},
 	{name: "shm-put", summary: "1 MiB puts", scenario: put, tuned: true},
@@ -75,17 +90,51 @@ var cases = []benchCase{
 	{name: "tcp-put", summary: "1 MiB puts in a window", scenario: put, remote: true, tuned: true},
 	{name: "tcp-get", summary: "1 MiB gets, one at a time", scenario: get, remote: true, tuned: true},
 	{name: "tcp-call", summary: "8 B call over TLS", scenario: call, remote: true},
+}
+
+var namedCases = []benchCase{
+	{name: "shm-send-allocs", summary: "allocations for an 8 B Send and RecvInto", scenario: allocationsOf(stream(wordBytes))},
+	{name: "tcp-send-allocs", summary: "the same through two agents", scenario: allocationsOf(stream(wordBytes)), remote: true},
+	{name: "shm-put-allocs", summary: "allocations for a 1 MiB put", scenario: allocationsOf(put)},
+	{name: "tcp-put-allocs", summary: "the same through two agents", scenario: allocationsOf(put), remote: true},
+	{name: "agent-idle", summary: "an agent's share of a core, with so many idle channels", scale: idleScale, remote: true},
+	{name: "tcp-call-bulk", summary: "p99 of an 8 B call beside puts that fill its link", scenario: besideBulk, remote: true},
+	{name: "shm-channels", summary: "shm-latency beside so many idle channels", scale: channelsScale, tuned: true},
+	{name: "tcp-channels", summary: "tcp-latency beside so many idle channels", scale: channelsScale, remote: true, tuned: true},
+	{name: "shm-stream", summary: "messages of this size, one way", scale: streamScale},
+	{name: "tcp-stream", summary: "the same through two agents", scale: streamScale, remote: true},
+	{name: "shm-senders", summary: "8 B, from so many channels into one endpoint", scale: sendersScale},
+	{name: "tcp-senders", summary: "the same through two agents", scale: sendersScale, remote: true},
+	{name: "shm-segment", summary: "1 MiB puts and gets all over a segment of this size", scale: segmentScale, tuned: true},
+	{name: "tcp-segment", summary: "the same through two agents", scale: segmentScale, remote: true, tuned: true},
 	{name: "rdma-put", summary: "1 MiB puts in a window", scenario: put, remote: true, rdma: true},
 	{name: "rdma-get", summary: "1 MiB gets in a vector", scenario: getMany, remote: true, rdma: true},
 }
 
-func findCase(name string) (benchCase, error) {
+// findCase returns the case "name" or "name:scale".
+func findCase(text string) (benchCase, error) {
+	name, amount, scaled := strings.Cut(text, ":")
 	var names []string
-	for _, c := range cases {
-		if c.name == name {
+	for _, c := range slices.Concat(mainCases, namedCases) {
+		switch {
+		case c.name != name:
+			names = append(names, c.name)
+		case c.scale == nil && scaled:
+			return c, fmt.Errorf("the case %s takes no size or count: leave out %q", name, ":"+amount)
+		case c.scale == nil:
+			return c, nil
+		default:
+			if !scaled {
+				amount = c.scale.usual
+			}
+			n, err := humanize.ParseBytes(amount)
+			if err != nil || n == 0 || n > c.scale.most || n%c.scale.step != 0 {
+				return c, fmt.Errorf("cannot run %q: give a number from %d to %d in steps of %[2]d, as in %[4]s:%s",
+					text, c.scale.step, c.scale.most, name, c.scale.usual)
+			}
+			c.name, c.scenario = text, c.scale.scenario(int(n))
 			return c, nil
 		}
-		names = append(names, c.name)
 	}
 	return benchCase{}, fmt.Errorf("unknown case %q: choose from %s", name, strings.Join(names, ", "))
 }

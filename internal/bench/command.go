@@ -24,7 +24,7 @@ func Command() *cobra.Command {
 		Use:     "bench [CASE]...",
 		Short:   "Measure latency, message rate and bandwidth on this host",
 		Long:    description(),
-		Example: "  weft bench\n  weft bench --defaults shm-latency tcp-put",
+		Example: "  weft bench\n  weft bench --defaults shm-latency tcp-put\n  weft bench tcp-stream:4KiB tcp-stream:1MiB",
 		Args:    cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			chosen, err := choose(names, defaults)
@@ -42,18 +42,29 @@ func Command() *cobra.Command {
 
 func description() string {
 	var text strings.Builder
-	text.WriteString(`Measure the named cases, or all, each between two processes on a fabric of its
-own, and print a JSON list of {case, value, unit, allocs_per_op}. A latency is a
-mean, and has p50, p99 and p99.9 from a second pass that times each operation.
+	text.WriteString(`Measure the named cases, or the main ones, each between two processes on a fabric
+of its own, and print a JSON list of {case, value, unit}. A latency is a mean,
+and has p50, p99 and p99.9 from a second pass that times each operation. Some
+cases add allocs_per_op, or details: more figures, by name.
 
-The call and rdma cases use Weft's defaults. The others busy-poll over plaintext
-links, with each process pinned to a CPU, which in the tcp cases its agent shares.
-The rdma cases run only when named, and need a device and a build with RDMA.
-
-Cases:`)
-	for _, c := range cases {
-		fmt.Fprintf(&text, "\n  %-13s%s", c.name, c.summary)
+A case marked * busy-polls over plaintext links, with each process pinned to a
+CPU, which in the tcp cases its agent shares. The others use Weft's defaults.
+What follows a colon can be changed or left out. The rdma cases need a device and
+a build with RDMA.`)
+	list := func(heading string, cases []benchCase) {
+		text.WriteString("\n\n" + heading)
+		for _, c := range cases {
+			if c.scale != nil {
+				c.name += ":" + c.scale.usual
+			}
+			if c.tuned {
+				c.name += " *"
+			}
+			fmt.Fprintf(&text, "\n  %-21s%s", c.name, c.summary)
+		}
 	}
+	list("Main cases:", mainCases)
+	list("Cases that run only when named:", namedCases)
 	return text.String()
 }
 
@@ -67,7 +78,7 @@ func choose(names []string, defaults bool) ([]benchCase, error) {
 		chosen = append(chosen, c)
 	}
 	if len(names) == 0 {
-		chosen = slices.DeleteFunc(slices.Clone(cases), func(c benchCase) bool { return c.rdma })
+		chosen = slices.Clone(mainCases)
 	}
 	if defaults {
 		for i := range chosen {

@@ -15,8 +15,9 @@ func TestOutput(t *testing.T) {
 		args []string
 		want int
 	}{
-		"all cases but RDMA's": {nil, len(cases) - 2},
-		"defaults":             {[]string{"--defaults", "shm-handoff", "tcp-latency"}, 2},
+		"main cases":  {nil, len(mainCases)},
+		"named cases": {[]string{"shm-stream:64KiB", "tcp-call-bulk"}, 2},
+		"defaults":    {[]string{"--defaults", "shm-handoff", "tcp-latency"}, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cmd := fabrictest.Command(t, append([]string{"bench", "--duration=10ms"}, c.args...)...)
@@ -44,9 +45,13 @@ func TestOutput(t *testing.T) {
 
 func TestBadArguments(t *testing.T) {
 	for argument, want := range map[string]string{
-		"shm-warp":      `unknown case "shm-warp": choose from shm-latency,`,
-		"rdma-put":      "-tags rdma",
-		"--duration=0s": "give a positive one",
+		"shm-warp":         `unknown case "shm-warp": choose from shm-latency,`,
+		"shm-rate:3":       "takes no size or count",
+		"shm-stream:9":     "from 8 to 1073741824 in steps of 8, as in shm-stream:64KiB",
+		"shm-senders:":     "give a number from 1 to 1000",
+		"shm-segment:1TiB": "memory is short",
+		"rdma-put":         "-tags rdma",
+		"--duration=0s":    "give a positive one",
 	} {
 		out, err := fabrictest.Command(t, "bench", argument, "shm-rate").CombinedOutput()
 		if err == nil || !strings.Contains(string(out), want) {

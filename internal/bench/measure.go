@@ -63,16 +63,30 @@ func (w Workload) timed(n int) (time.Duration, error) {
 	return took, err
 }
 
+const longestOperation = time.Minute
+
+func newHistogram() *hdrhistogram.Histogram { return hdrhistogram.New(1, int64(longestOperation), 3) }
+
+// record times one operation.
+func (w Workload) record(h *hdrhistogram.Histogram) (time.Duration, error) {
+	took, err := w.timed(1)
+	if err != nil {
+		return 0, err
+	}
+	return took, h.RecordValue(int64(min(took, longestOperation)))
+}
+
+func (r *Result) setPercentiles(h *hdrhistogram.Histogram, legs float64) {
+	at := func(percent float64) float64 { return math.Round(float64(h.ValueAtPercentile(percent)) / legs) }
+	r.P50, r.P99, r.P999 = at(50), at(99), at(99.9)
+}
+
 // distribution times single operations for d.
 func (w Workload) distribution(d time.Duration) (*hdrhistogram.Histogram, error) {
-	const longest = time.Minute
-	h := hdrhistogram.New(1, int64(longest), 3)
+	h := newHistogram()
 	for total := time.Duration(0); total < d; {
-		took, err := w.timed(1)
+		took, err := w.record(h)
 		if err != nil {
-			return nil, err
-		}
-		if err := h.RecordValue(int64(min(took, longest))); err != nil {
 			return nil, err
 		}
 		total += took
@@ -81,7 +95,7 @@ func (w Workload) distribution(d time.Duration) (*hdrhistogram.Histogram, error)
 }
 
 // measure takes a case's figures. allocations returns a running count.
-func (c benchCase) measure(w Workload, d time.Duration, allocations func() (uint64, error)) (Result, error) {
+func (s scenario) measure(w Workload, d time.Duration, allocations func() (uint64, error)) (Result, error) {
 	batch, err := w.warm(d)
 	if err != nil {
 		return Result{}, err
@@ -99,20 +113,22 @@ func (c benchCase) measure(w Workload, d time.Duration, allocations func() (uint
 		return Result{}, err
 	}
 
-	r := Result{Case: c.name, Unit: c.unit}
-	r.Allocations = math.Round(float64(after-before)/float64(operations)/c.legs*1000) / 1000
-	switch c.unit {
+	r := Result{Allocations: new(math.Round(float64(after-before)/float64(operations)/s.legs*1000) / 1000)}
+	switch s.unit {
+	case AllocationsPerOp:
+		r.Value = *r.Allocations
 	case MessagesPerSecond:
 		r.Value = math.Round(float64(time.Second) / mean)
 	case BytesPerSecond:
-		r.Value = math.Round(transferBytes * float64(time.Second) / mean)
+		r.Value = math.Round(float64(s.bytes) * float64(time.Second) / mean)
 	case Nanoseconds:
 		h, err := w.distribution(d / 2)
 		if err != nil {
 			return Result{}, err
 		}
-		at := func(percent float64) float64 { return math.Round(float64(h.ValueAtPercentile(percent)) / c.legs) }
-		r.Value, r.P50, r.P99, r.P999 = math.Round(mean/c.legs), at(50), at(99), at(99.9)
+		r.Value = math.Round(mean / s.legs)
+		r.setPercentiles(h, s.legs)
+	default: // the other units belong to probes
 	}
 	return r, nil
 }

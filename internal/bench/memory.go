@@ -24,7 +24,8 @@ func fill(p []byte, generation uint32) {
 
 func word(offset int, generation uint32) uint64 { return uint64(generation)<<32 | uint64(offset+1) }
 
-// serveSegment exports a segment, and answers each call with its checksum.
+// serveSegment exports a segment, and answers an empty call with its checksum.
+// It echoes any other.
 func serveSegment(ctx context.Context, c *weft.Client, ready func()) error {
 	segment, err := c.Export(ctx, segmentName, transferBytes)
 	if err != nil {
@@ -33,7 +34,9 @@ func serveSegment(ctx context.Context, c *weft.Client, ready func()) error {
 	fill(segment.Bytes(), 0)
 	reply := weft.Message{Words: make([]uint32, 1)}
 	return serveHandler(ctx, c, func(_ context.Context, r *weft.Request) {
-		reply.Words[0] = crc32.ChecksumIEEE(segment.Bytes())
+		if reply.Body = r.Body; len(r.Body) == 0 {
+			reply.Words[0] = crc32.ChecksumIEEE(segment.Bytes())
+		}
 		_ = r.Reply(&reply) // the driver notices a missing reply
 	}, ready)
 }

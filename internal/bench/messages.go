@@ -30,13 +30,19 @@ type duplex struct {
 	receiver *weft.Receiver
 }
 
-func connect(ctx context.Context, c *weft.Client, own, other string, listening func()) (duplex, error) {
+// meet publishes an endpoint, and dials the other process's.
+func meet(ctx context.Context, c *weft.Client, own, other string, listening func()) (*weft.Endpoint, *weft.Channel, error) {
 	endpoint, err := c.Listen(ctx, own, nil)
 	if err != nil {
-		return duplex{}, err
+		return nil, nil, err
 	}
 	listening()
 	channel, err := c.Dial(ctx, other, &weft.DialOptions{Wait: true})
+	return endpoint, channel, err
+}
+
+func connect(ctx context.Context, c *weft.Client, own, other string, listening func()) (duplex, error) {
+	endpoint, channel, err := meet(ctx, c, own, other, listening)
 	if err != nil {
 		return duplex{}, err
 	}
@@ -90,8 +96,8 @@ type counter struct {
 	body     [wordBytes]byte
 }
 
-// burst sends n messages, and waits for the echo of the last.
-func (c *counter) burst(ctx context.Context, n int) error {
+// send sends n messages, of which the last asks for an echo.
+func (c *counter) send(ctx context.Context, n int) error {
 	body, last := c.body[:], c.sequence+uint64(n)
 	for sequence := c.sequence + 1; sequence < last; sequence++ {
 		binary.LittleEndian.PutUint64(body, sequence)
@@ -101,27 +107,35 @@ func (c *counter) burst(ctx context.Context, n int) error {
 	}
 	c.sequence = last
 	binary.LittleEndian.PutUint64(body, last|wantsEcho)
-	if err := c.sender.Send(ctx, tag, body); err != nil {
+	return c.sender.Send(ctx, tag, body)
+}
+
+// burst sends n messages, and waits for the echo of the last.
+func (c *counter) burst(ctx context.Context, n int) error {
+	if err := c.send(ctx, n); err != nil {
 		return err
 	}
 	echo, err := c.receiver.Recv(ctx, tag)
-	if err == nil && !isWord(echo, last|wantsEcho) {
-		return wrongPayload(echo, last)
+	if err == nil && !isWord(echo, c.sequence|wantsEcho) {
+		return wrongPayload(echo, c.sequence)
 	}
 	return err
 }
 
-func driveLatency(ctx context.Context, c *weft.Client) (Workload, error) {
-	d, err := connectDriver(ctx, c)
-	messages := &counter{duplex: d}
+func (c *counter) roundTrips(ctx context.Context) Workload {
 	return Workload{Run: func(n int) error {
 		for range n {
-			if err := messages.burst(ctx, 1); err != nil {
+			if err := c.burst(ctx, 1); err != nil {
 				return err
 			}
 		}
 		return nil
-	}}, err
+	}}
+}
+
+func driveLatency(ctx context.Context, c *weft.Client) (Workload, error) {
+	d, err := connectDriver(ctx, c)
+	return (&counter{duplex: d}).roundTrips(ctx), err
 }
 
 func driveRate(ctx context.Context, c *weft.Client) (Workload, error) {

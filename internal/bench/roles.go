@@ -28,7 +28,11 @@ type role struct {
 	client   *weft.Client
 	duration time.Duration
 	tally    *os.File
+	count    [wordBytes]byte
 	out      io.Writer
+	// server and agents are the ids of the other processes, which a driver is told.
+	server int
+	agents []int
 }
 
 func roleCommand(name string, play func(*role, context.Context) error) *cobra.Command {
@@ -62,6 +66,8 @@ func roleCommand(name string, play func(*role, context.Context) error) *cobra.Co
 	cmd.Flags().StringVar(&options.Socket, "agent", "", "the agent's socket")
 	cmd.Flags().IntVar(&cpu, "cpu", unpinned, "busy-poll on this CPU")
 	cmd.Flags().DurationVar(&r.duration, "duration", time.Second, "how long to measure")
+	cmd.Flags().IntVar(&r.server, "server-pid", 0, "the server's process")
+	cmd.Flags().IntSliceVar(&r.agents, "agent-pid", nil, "an agent's process")
 	return cmd
 }
 
@@ -79,22 +85,32 @@ func (r *role) runServer(ctx context.Context) error {
 }
 
 func (r *role) runDriver(ctx context.Context) error {
+	result, err := r.result(ctx)
+	if err != nil {
+		return err
+	}
+	result.Case, result.Unit = r.name, r.unit
+	return json.NewEncoder(r.out).Encode(result)
+}
+
+func (r *role) result(ctx context.Context) (Result, error) {
+	if r.probe != nil {
+		return r.probe(ctx, r)
+	}
 	workload, err := r.drive(ctx, r.client)
 	if err != nil {
-		return err
+		return Result{}, err
 	}
-	count := make([]byte, wordBytes)
-	result, err := r.measure(workload, r.duration, func() (uint64, error) {
-		if _, err := r.tally.Write(count[:1]); err != nil {
-			return 0, err
-		}
-		_, err := io.ReadFull(r.tally, count)
-		return binary.LittleEndian.Uint64(count) + ownAllocations(), err
-	})
-	if err != nil {
-		return err
+	return r.measure(workload, r.duration, r.allocations)
+}
+
+// allocations returns how many the driver and the server have made so far.
+func (r *role) allocations() (uint64, error) {
+	if _, err := r.tally.Write(r.count[:1]); err != nil {
+		return 0, err
 	}
-	return json.NewEncoder(r.out).Encode(result)
+	_, err := io.ReadFull(r.tally, r.count[:])
+	return binary.LittleEndian.Uint64(r.count[:]) + ownAllocations(), err
 }
 
 func ownAllocations() uint64 {

@@ -19,7 +19,7 @@ import (
 	"github.com/weftfabric/weft/internal/dev/child"
 )
 
-// patience is how long a case may take beyond its measuring.
+// patience is how long a case may take beyond its measuring and its setup.
 const patience = time.Minute
 
 // A runner starts the processes of one case after another.
@@ -39,7 +39,8 @@ type place struct {
 // run measures a case on a fabric of its own, so that no other's agents poll
 // beside it.
 func (r runner) run(ctx context.Context, c benchCase) (result Result, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience+3*r.duration, errors.New("it did not finish in time"))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience+c.setup+5*r.duration,
+		errors.New("it did not finish in time: run it on idle CPUs"))
 	defer cancel()
 
 	server, driver := place{dev.NodeName(1), unpinned}, place{dev.NodeName(1), unpinned}
@@ -57,18 +58,18 @@ func (r runner) run(ctx context.Context, c benchCase) (result Result, err error)
 	}
 	defer func() { err = errors.Join(err, fabric.Stop()) }()
 
-	if options.BusyPoll {
-		for _, p := range []place{server, driver} {
-			pid, err := fabric.Pid(p.node)
-			if err != nil {
-				return Result{}, err
-			}
-			if err := pin(pid, p.cpu); err != nil {
-				return Result{}, err
-			}
+	drive := r.command("drive", c, fabric, driver)
+	for _, p := range []place{server, driver}[:options.Nodes] {
+		pid, err := fabric.Pid(p.node)
+		if err == nil && options.BusyPoll {
+			err = pin(pid, p.cpu)
 		}
+		if err != nil {
+			return Result{}, err
+		}
+		drive.Args = append(drive.Args, "--agent-pid="+strconv.Itoa(pid))
 	}
-	return runRoles(ctx, r.command("serve", c, fabric, server), r.command("drive", c, fabric, driver))
+	return runRoles(ctx, r.command("serve", c, fabric, server), drive)
 }
 
 func (r runner) command(role string, c benchCase, fabric *dev.Fabric, p place) *exec.Cmd {
@@ -100,6 +101,7 @@ func runRoles(ctx context.Context, serve, drive *exec.Cmd) (Result, error) {
 		return Result{}, roleFailure("server", err, &serverLog)
 	}
 	defer server.Kill()
+	drive.Args = append(drive.Args, "--server-pid="+strconv.Itoa(server.Pid()))
 	driver, err := child.Start(drive)
 	if err != nil {
 		return Result{}, err
