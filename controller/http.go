@@ -63,7 +63,7 @@ func (h HTTP) check() error {
 }
 
 func (h HTTP) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	pair, err := tls.LoadX509KeyPair(h.CertFile, h.KeyFile)
+	pair, err := pki.LoadKeyPair(h.CertFile, h.KeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("load the dashboard's certificate (--http-cert and --http-key must be a pair of PEM files): %w", err)
 	}

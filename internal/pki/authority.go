@@ -87,7 +87,7 @@ func LoadAuthority(dir, fabric string) (*Authority, error) {
 	if lacks(dir, key) {
 		cert, key = certFile, keyFile
 	}
-	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, cert), filepath.Join(dir, key))
+	pair, err := LoadKeyPair(filepath.Join(dir, cert), filepath.Join(dir, key))
 	if err == nil && !pair.Leaf.IsCA {
 		err = errors.New("the first certificate is not a CA's")
 	}

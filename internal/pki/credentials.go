@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -15,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/weftfabric/weft/internal/textfile"
 )
 
 // The files of a credentials folder, named as in a Kubernetes TLS secret.
@@ -78,14 +79,27 @@ func follow(dir string, m *material, read func() (files, error)) *Credentials {
 	return c
 }
 
+// LoadKeyPair is [tls.LoadX509KeyPair] for files that may have a byte order mark.
+func LoadKeyPair(certPath, keyPath string) (tls.Certificate, error) {
+	chain, err := textfile.Read(certPath)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := textfile.Read(keyPath)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(chain, key)
+}
+
 func readFiles(dir string) (f files, err error) {
-	if f.chain, err = os.ReadFile(filepath.Join(dir, certFile)); err != nil {
+	if f.chain, err = textfile.Read(filepath.Join(dir, certFile)); err != nil {
 		return f, err
 	}
-	if f.key, err = os.ReadFile(filepath.Join(dir, keyFile)); err != nil {
+	if f.key, err = textfile.Read(filepath.Join(dir, keyFile)); err != nil {
 		return f, err
 	}
-	f.roots, err = os.ReadFile(filepath.Join(dir, rootsFile))
+	f.roots, err = textfile.Read(filepath.Join(dir, rootsFile))
 	return f, err
 }
 

@@ -6,8 +6,9 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
+
+	"github.com/weftfabric/weft/internal/textfile"
 )
 
 // Roots are the CAs by which a node with no certificate knows a controller.
@@ -15,7 +16,7 @@ type Roots struct{ pool *x509.CertPool }
 
 // LoadRoots reads a file of PEM certificates.
 func LoadRoots(path string) (Roots, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return Roots{}, err
 	}

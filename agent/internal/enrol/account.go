@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/weftfabric/weft/internal/names"
 	"github.com/weftfabric/weft/internal/pki"
+	"github.com/weftfabric/weft/internal/textfile"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -106,7 +106,7 @@ func (a Account) read() (pki.Roots, string, error) {
 	if err != nil {
 		return roots, "", fmt.Errorf("give --controller-ca the certificate of the fabric's CA: %w", err)
 	}
-	token, err := os.ReadFile(a.TokenFile)
+	token, err := textfile.Read(a.TokenFile)
 	if err != nil {
 		return roots, "", fmt.Errorf("read --service-account-token-file: %w", err)
 	}

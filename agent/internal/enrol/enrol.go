@@ -19,6 +19,7 @@ import (
 	"github.com/weftfabric/weft/internal/names"
 	"github.com/weftfabric/weft/internal/pki"
 	"github.com/weftfabric/weft/internal/replicas"
+	"github.com/weftfabric/weft/internal/textfile"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -121,7 +122,7 @@ func (c Config) join(ctx context.Context) error {
 	if err := names.Check("node", c.Node); err != nil {
 		return err
 	}
-	text, err := os.ReadFile(c.TokenFile)
+	text, err := textfile.Read(c.TokenFile)
 	if err != nil {
 		return fmt.Errorf("read --token-file: %w", err)
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +21,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/internal/logs"
+	"github.com/weftfabric/weft/internal/textfile"
 )
 
 // External says how to reach an etcd cluster.
@@ -89,7 +89,7 @@ func (e External) clientConfig(log *slog.Logger) (clientv3.Config, error) {
 		}
 	}
 	if e.PasswordFile != "" {
-		text, err := os.ReadFile(e.PasswordFile)
+		text, err := textfile.Read(e.PasswordFile)
 		if err != nil {
 			return config, fmt.Errorf("read --etcd-password-file: %w", err)
 		}
