@@ -1,7 +1,6 @@
 package fabricconfig
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,12 +11,8 @@ import (
 
 	"buf.build/go/protoyaml"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/weftfabric/weft/internal/textfile"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -26,9 +21,6 @@ const (
 	// maxDepth is deeper than any field lies.
 	maxDepth = 8
 )
-
-// lineBreaks turns each of YAML's line breaks into the one that protoyaml counts.
-var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n")
 
 // position reads the start of one of protoyaml's errors.
 var position = regexp.MustCompile(`^:(\d+):(\d+) (.*)`)
@@ -49,20 +41,21 @@ type field struct {
 // Read reads and checks a file of YAML or JSON. Each line of its error is one
 // mistake, as "name:line: field: cause".
 func Read(name string, from io.Reader) (*File, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(textfile.NewReader(from), maxFileBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s is over the limit of %d MiB: check that it is the right file", name, maxFileBytes>>20)
 	}
-	data = []byte(lineBreaks.Replace(string(data)) + "\n")
+	text := forYAML(string(data))
 	f := &File{Config: &weftv1.Configuration{}, name: name}
-	if err := f.outline(data); err != nil {
-		return nil, err
+	root, err := f.outline(text)
+	if err != nil {
+		return nil, f.withSlip(err, text)
 	}
-	if err := (protoyaml.UnmarshalOptions{CustomUnmarshaler: anyCase{}}).Unmarshal(data, f.Config); err != nil {
-		return nil, f.nameFields(err)
+	if err := (protoyaml.UnmarshalOptions{CustomUnmarshaler: respelt{root, f.Config}}).Unmarshal([]byte(text), f.Config); err != nil {
+		return nil, f.withSlip(f.nameFields(err), text)
 	}
 	if err := Check(f.Config); err != nil {
 		return nil, f.Locate(err)
@@ -70,45 +63,32 @@ func Read(name string, from io.Reader) (*File, error) {
 	return f, nil
 }
 
-// anyCase lets protoyaml read True and TRUE, which are YAML's booleans too.
-type anyCase struct{}
-
-// Unmarshal implements [protoyaml.CustomUnmarshaler], and leaves the reading to it.
-func (anyCase) Unmarshal(node *yaml.Node, message proto.Message) (bool, error) {
-	for i := 1; i < len(node.Content); i += 2 {
-		field := message.ProtoReflect().Descriptor().Fields().ByName(protoreflect.Name(node.Content[i-1].Value))
-		if value := node.Content[i]; field != nil && field.Kind() == protoreflect.BoolKind {
-			value.Value = strings.ToLower(value.Value)
-		}
-	}
-	return false, nil
-}
-
-// outline notes where each field is. It refuses what protoyaml would pass over: an
-// empty file, a second document, a repeated key and a key with no value.
-func (f *File) outline(data []byte) error {
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
+// outline notes where each field is, and returns the respelt tree. It refuses what protoyaml
+// would pass over: an empty file, a second document, a repeated key and a key with no value.
+func (f *File) outline(text string) (root *yaml.Node, err error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
 	for documents := 0; ; documents++ {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		switch {
 		case err != nil && !errors.Is(err, io.EOF):
-			return fmt.Errorf("%s is neither YAML nor JSON: %w", f.name, err)
-		case documents == 0 && (err != nil || document.Content[0].Tag == "!!null"):
-			return fmt.Errorf("%s is empty: to apply the built-in configuration, write \"join: open\"", f.name)
+			return nil, fmt.Errorf("%s is neither YAML nor JSON: %w", f.name, err)
+		case err != nil && root == nil:
+			return nil, fmt.Errorf("%s is empty: to apply the built-in configuration, write \"join: open\"", f.name)
 		case err != nil:
-			return nil
-		case documents == 0:
-			if err := f.walk(document.Content[0], nil); err != nil {
-				return err
-			}
-		case document.Content[0].Tag != "!!null":
-			return fmt.Errorf("%s:%d: a second document begins: merge it into the first", f.name, document.Line)
+			return root, f.walk(root, nil, slot{message: f.Config.ProtoReflect().Descriptor()})
+		case document.Content[0].Tag == "!!null":
+		case documents > 0:
+			return nil, fmt.Errorf("%s:%d: a second document begins: merge it into the first", f.name, document.Line)
+		case document.Content[0].Kind != yaml.MappingNode:
+			return nil, f.errorAt(document.Content[0].Line, nil, `this is no configuration: start with a field, such as "members:"`)
+		default:
+			root = document.Content[0]
 		}
 	}
 }
 
-func (f *File) walk(node *yaml.Node, path []string) error {
+func (f *File) walk(node *yaml.Node, path []string, at slot) error {
 	switch {
 	case len(path) > maxDepth:
 		return f.errorAt(node.Line, path, "nested too deeply: check the indentation")
@@ -116,15 +96,23 @@ func (f *File) walk(node *yaml.Node, path []string) error {
 		return f.errorAt(node.Line, path, "it has no value: give one, or delete it")
 	case node.Kind == yaml.AliasNode:
 		return f.errorAt(node.Line, path, "aliases are not supported: write the value out")
+	case node.Kind == yaml.ScalarNode:
+		if err := at.respell(node); err != nil {
+			return f.errorAt(node.Line, path, err.Error())
+		}
 	}
 	lines := map[string]int{}
 	for i, child := range node.Content {
-		key, start := strconv.Itoa(i), child
+		key, start, inner := strconv.Itoa(i), child, at
 		if node.Kind == yaml.MappingNode {
 			if i%2 == 0 {
 				continue
 			}
 			start = node.Content[i-1]
+			var err error
+			if inner, err = at.enter(start); err != nil {
+				return f.errorAt(start.Line, path, err.Error())
+			}
 			key = start.Value
 		}
 		within := append(slices.Clip(path), key)
@@ -133,7 +121,7 @@ func (f *File) walk(node *yaml.Node, path []string) error {
 		}
 		lines[key] = start.Line
 		f.fields = append(f.fields, field{path: within, line: start.Line, column: start.Column})
-		if err := f.walk(child, within); err != nil {
+		if err := f.walk(child, within, inner); err != nil {
 			return err
 		}
 	}

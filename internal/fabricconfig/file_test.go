@@ -2,6 +2,7 @@ package fabricconfig
 
 import (
 	"bytes"
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -33,6 +34,10 @@ func TestHowAFileIsSavedChangesNothing(t *testing.T) {
 		"CR":          strings.ReplaceAll(sample(), "\n", "\r"),
 		"blank lines": "\n" + strings.ReplaceAll(sample(), "\n", "\n\n"),
 		"capitals":    strings.ReplaceAll(sample(), "true", "TRUE"),
+		"keywords":    strings.NewReplacer("listed", "Listed", "full", "FULL").Replace(sample()),
+		"keys":        strings.NewReplacer("join", "Join", "name:", "NAME:", "require_encryption: true", "requireEncryption: True").Replace(sample()),
+		"dashes":      strings.ReplaceAll(sample(), "require_", "require-"),
+		"tabs":        strings.NewReplacer("\n", "\t\n", ": ", ":\t").Replace(sample()),
 		"markers":     "---\n" + sample() + "---\n",
 		"UTF-16":      must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample())),
 		"printed":     string(must(Format(want))),
@@ -43,8 +48,38 @@ func TestHowAFileIsSavedChangesNothing(t *testing.T) {
 	}
 }
 
+func TestUsersOwnTextIsKept(t *testing.T) {
+	t.Parallel()
+	for _, text := range []string{
+		`{"members": [{"Name": "N1", "labels": {"weft\/Role": "A\\/\ud83d\ude00", "Name": "TRUE", "1": "1.10"}, "id": 7.0}]}`,
+		"members:\n- name: N1\n  id: 7\n  Labels: {weft/Role: A\\/\U0001F600, Name: TRUE, 1: 1.10}",
+	} {
+		member := must(read(text)).Config.GetMembers()[0]
+		want := map[string]string{"weft/Role": "A\\/\U0001F600", "Name": "TRUE", "1": "1.10"}
+		if member.GetName() != "N1" || member.GetId() != 7 || !maps.Equal(member.GetLabels(), want) {
+			t.Errorf("%s reads as %v", text, member)
+		}
+	}
+}
+
 var mistakes = map[string]string{
-	"links:\n  rdma: on": `f.yaml:2: links.rdma: "on" is not a policy`,
+	"links:\n  require_encryption: true\n  requireEncryption: false": "f.yaml:3: links.require_encryption: it is on line 2 too",
+	"join: listed\n3: open":                                       "f.yaml:2: a number is no field",
+	"members:\n- {name: a, id: 1.000}":                            "f.yaml:2: members[0].id: write a whole number",
+	"members:\n- {name: a, id: 1k}":                               "f.yaml:2: members[0].id: write a whole number",
+	"members:\n- {name: a, relay: yes}":                           "f.yaml:2: members[0].relay: write true or false",
+	"Members:\n- Name: a\n- Name: a":                              "f.yaml:3: members[1].name: node a is listed twice",
+	"members:\n\t- name: a":                                       "f.yaml:2: this line is indented with a tab",
+	"join:\u00a0open\nremoved: []":                                "f.yaml:1: this line has a no-break space",
+	"members:\n\u00a0\u00a0- name: a":                             "f.yaml:2: this line has a no-break space",
+	"```yaml\njoin: open\n```":                                    "f.yaml:1: this is a Markdown fence",
+	"{\n  // mine\n  \"join\": \"open\"\n}":                       "f.yaml:2: this is no comment",
+	"join: open\n# caf\xe9":                                       "f.yaml:2: the text is not UTF-8",
+	"j\x00o\x00i\x00n\x00":                                        "f.yaml:1: the text is not UTF-8",
+	"- name: a":                                                   "f.yaml:1: this is no configuration",
+	"---\n---\njoin: open":                                        "f.yaml:2: a second document",
+	"a: &a [x, x]\nb: &b [*a, *a]\nc: [*b, *b]":                   "f.yaml:2: b[0]: aliases",
+	"links:\n  rdma: on":                                          `f.yaml:2: links.rdma: "on" is not a policy`,
 	"links:\n  require_encryption: true\n  rdma: prefer":          "f.yaml:3: links.rdma: RDMA links are not encrypted",
 	"join:\nremoved: [a]":                                         "f.yaml:1: join: it has no value",
 	"":                                                            "f.yaml is empty",
