@@ -85,6 +85,8 @@ func (c *Client) explain(err error) error {
 		return fmt.Errorf("no answer from the controller at %s (%s): check that it runs, and that --controller and --credentials are of one fabric; weft doctor can tell", c.addresses, s.Message())
 	case codes.PermissionDenied, codes.Unauthenticated:
 		return fmt.Errorf("the controller refused these credentials (%s): give --credentials an admin's or, only to read, a viewer's", s.Message())
+	case codes.Unimplemented:
+		return fmt.Errorf("%s does not know this call (%s): give --controller the port of the controller's --listen, not the dashboard's, or upgrade the controller", c.addresses, s.Message())
 	default:
 		return fmt.Errorf("the controller at %s: %s", c.addresses, s.Message())
 	}

@@ -36,7 +36,7 @@ serves, with the dashboard's URL after it if it has one, and logs to standard er
 	flags.StringVar(&config.HTTP.KeyFile, "http-key", "", "read the key of --http-cert from `FILE`")
 	flags.StringVar(&config.HTTP.URL, "http-url", "", "begin sign-in links with `URL` (default: that of --http-listen)")
 	credentials := flags.String("credentials", "/etc/weft/controller", credentialsUsage+"; not given with --ca, it issues its own")
-	fabric := flags.String("fabric", defaultFabric, "name the fabric `NAME` in a certificate that it issues itself")
+	fabric := flags.String("fabric", "", "name the fabric `NAME` in a certificate that it issues itself"+orCAsFabric)
 	flags.StringVar(&config.AuthorityDir, "ca", "", "certify nodes that join with the CA in `DIR` (default: none can)")
 	flags.DurationVar(&config.CertificateLifetime, "cert-lifetime", controller.DefaultCertificateLifetime, "how long their certificates last")
 	flags.StringSliceVar(&config.EtcdEndpoints, "etcd", nil, "etcd's client `URLS` (default: embed one)")
@@ -62,7 +62,7 @@ serves, with the dashboard's URL after it if it has one, and logs to standard er
 		if err != nil {
 			return err
 		}
-		if id := config.Credentials.Identity(); flags.Changed("fabric") && id.Fabric != *fabric {
+		if id := config.Credentials.Identity(); *fabric != "" && id.Fabric != *fabric {
 			return fmt.Errorf("the credentials are those of %s, outside fabric %s: correct --fabric or --credentials", id, *fabric)
 		}
 		if err := config.Credentials.CheckExpiry(); err != nil {

@@ -20,11 +20,11 @@ func nodeAddCommand() *cobra.Command {
 	cmd.Example += "\n  weft node add n5 --relay --set-label zone=b --partition default=full,storage=limited"
 	member := &weftv1.Member{}
 	flags := cmd.Flags()
-	flags.Uint32Var(&member.Id, "id", 0, "its id (default: the one it has, or the next free one)")
+	flags.Uint32Var(&member.Id, "id", 0, "give it the id `N` (default: the one it has, or the next free one)")
 	flags.BoolVar(&member.Relay, "relay", false, "let it forward the sessions of others")
 	// Not --label, whose variable holds the labels of an agent on this host.
-	flags.StringToStringVar(&member.Labels, "set-label", nil, "KEY=VALUE, which overrides its agent's label")
-	flags.StringToStringVar(&member.Partitions, "partition", nil, "NAME=full or NAME=limited (default: default=full)")
+	flags.StringToStringVar(&member.Labels, "set-label", nil, "give it the label `KEY=VALUE`, which overrides its agent's")
+	flags.StringToStringVar(&member.Partitions, "partition", nil, "put it in a partition, as `NAME=full|limited`; with none, it is default=full")
 	return changeCommand(cmd, func(request *weftv1.ChangeConfigRequest, name string) {
 		member.Name = name
 		request.Change = &weftv1.ChangeConfigRequest_AddNode{AddNode: member}

@@ -35,7 +35,7 @@ func controllerFlags(cmd *cobra.Command) {
 	cmd.Flags().StringSlice("controller", nil, controllerUsage+orDev)
 	cmd.Flags().String("credentials", "", credentialsUsage+orDev)
 	cmd.Flags().String("ca", "", "with no --credentials, act as an admin that the CA in `DIR` certifies")
-	cmd.Flags().String("fabric", defaultFabric, "the fabric's `NAME`, for --ca")
+	cmd.Flags().String("fabric", "", "the fabric's `NAME`, for --ca"+orCAsFabric)
 }
 
 // controllerChoice is what the controllerFlags say.
@@ -72,7 +72,10 @@ func (c controllerChoice) orDev() (controllerChoice, error) {
 		return c, err
 	}
 	address, err := dir.ControllerAddress()
-	if err != nil {
+	switch {
+	case err != nil && len(c.addresses) > 0:
+		return c, errors.New(`there are no credentials to show the controller: give --credentials a folder from "weft cert issue", or --ca the fabric's CA`)
+	case err != nil:
 		return c, errors.New(`no controller is known: start "weft dev", source its DIR/env, or give both --controller and --credentials`)
 	}
 	if len(c.addresses) == 0 {

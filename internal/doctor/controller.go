@@ -114,7 +114,7 @@ func (p *patient) greet(ctx context.Context, address string, credentials *pki.Cr
 		return Finding{Result: OK}
 	case ctx.Err() != nil && !isA[*net.DNSError](err):
 		return failure("controller-silent", fmt.Sprintf("%s gave no answer within %v", address, p.Timeout),
-			"check that the controller is not stopped or overloaded, and that no firewall drops the port")
+			"check that the controller is not stopped, overloaded or, as its log would say, still waiting for etcd, and that no firewall drops the port")
 	}
 	return explainGreeting(address, err)
 }

@@ -140,11 +140,11 @@ func listen(path string) (*net.UnixListener, error) {
 		_ = os.Remove(path) // left by an agent that was killed
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return nil, fmt.Errorf("make the socket's folder: %w", err)
+		return nil, fmt.Errorf("make the socket's folder (give --socket a path that this user can write): %w", err)
 	}
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path, Net: "unix"})
 	if err != nil {
-		return nil, fmt.Errorf("listen for clients: %w", err)
+		return nil, fmt.Errorf("listen for clients (give --socket a path that this user can write): %w", err)
 	}
 	// Any user may attach. Access lists decide what each can reach.
 	if err := os.Chmod(path, 0o666); err != nil {

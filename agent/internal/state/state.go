@@ -49,11 +49,11 @@ func Open(dir string) (*Folder, error) {
 		return nil, errors.New("the agent has no state folder: give one")
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("%w: give the agent a state folder that it can write", err)
+		return nil, fmt.Errorf("%w: give --state-dir a folder that this user can write", err)
 	}
 	lock, err := os.OpenFile(filepath.Join(dir, lockName), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
-		return nil, fmt.Errorf("%w: give the agent a state folder that it can write", err)
+		return nil, fmt.Errorf("%w: give --state-dir a folder that this user can write", err)
 	}
 	f := &Folder{dir: dir, lock: lock, incarnation: newIncarnation()}
 	if err := f.load(); err != nil {

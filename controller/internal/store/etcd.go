@@ -31,13 +31,17 @@ func Embed(ctx context.Context, dir string) (*clientv3.Client, func(), error) {
 	if dir == "" {
 		return nil, nil, errors.New("the controller has nowhere to keep its state: give it a data folder or etcd endpoints")
 	}
+	const unwritable = "%w: give --state-dir a folder that this user can write, with all that it holds"
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, nil, fmt.Errorf("create the data folder: %w", err)
+		return nil, nil, fmt.Errorf(unwritable, err)
 	}
 	// etcd itself would wait for its database's lock for ever.
 	lock, err := fileutil.TryLockFile(filepath.Join(dir, "lock"), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
+	if errors.Is(err, fileutil.ErrLocked) {
 		return nil, nil, fmt.Errorf("lock data folder %q (stop the controller that uses it, or pick another): %w", dir, err)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf(unwritable, err)
 	}
 
 	config := embed.NewConfig()
