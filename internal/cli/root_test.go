@@ -2,6 +2,8 @@ package cli
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -30,23 +32,47 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 		if cmd.Short == "" || !strings.Contains(cmd.Example, cmd.CommandPath()) {
 			t.Errorf("%s lacks a summary, or an example of itself", cmd.CommandPath())
 		}
-		for _, match := range invocation.FindAllStringSubmatch(cmd.Example, -1) {
-			var words []string
-			for _, word := range regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`).FindAllString(match[1], -1) {
-				words = append(words, strings.Trim(word, `"'`))
-			}
-			target, rest, err := rootCommand().Find(words)
-			if err == nil {
-				err = target.ParseFlags(rest)
-			}
-			if err == nil {
-				err = target.ValidateArgs(target.Flags().Args())
-			}
-			if err != nil {
-				t.Errorf("%s has the example %q: %v", cmd.CommandPath(), match[1], err)
-			}
-		}
+		checkInvocations(t, cmd.CommandPath(), cmd.Example)
 	})
+}
+
+func TestCommandsInTheDocsParse(t *testing.T) {
+	pages, _ := filepath.Glob("../../docs/*.md")
+	checked := 0
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+			checked += checkInvocations(t, page, strings.NewReplacer("\\\n", "", " ...", "", "$(id -u)", "0").Replace(block[1]))
+		}
+	}
+	if len(pages) == 0 || checked == 0 {
+		t.Errorf("found %d commands in %d pages", checked, len(pages))
+	}
+}
+
+// checkInvocations parses each "weft ..." in a script, and returns how many there are.
+func checkInvocations(t *testing.T, source, script string) int {
+	matches := invocation.FindAllStringSubmatch(script, -1)
+	for _, match := range matches {
+		var words []string
+		for _, word := range regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`).FindAllString(match[1], -1) {
+			words = append(words, strings.Trim(word, `"'`))
+		}
+		target, rest, err := rootCommand().Find(words)
+		if err == nil {
+			err = target.ParseFlags(rest)
+		}
+		if err == nil {
+			err = target.ValidateArgs(target.Flags().Args())
+		}
+		if err != nil {
+			t.Errorf("%s has the example %q: %v", source, match[1], err)
+		}
+	}
+	return len(matches)
 }
 
 func TestCommandsThatPrintDataTakeJSON(t *testing.T) {
