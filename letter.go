@@ -1,13 +1,14 @@
 package weft
 
 import (
+	"math/bits"
 	"sync"
 
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/wire"
 )
 
-// keptBodyBytes is the largest body whose memory is kept for the next.
+// keptBodyBytes is the largest body whose memory is kept for any that comes next.
 const keptBodyBytes = 64 << 10
 
 // letter is a message between its ring and its handler or receiver.
@@ -30,10 +31,29 @@ type letter struct {
 	arrival uint64
 }
 
-var letters = sync.Pool{New: func() any { return new(letter) }}
+// letters has a pool for memory of up to keptBodyBytes, and one for each doubling
+// of that up to earlyBytes, so that a short body never holds a long one's memory.
+var letters [letterPools]sync.Pool
+
+const (
+	letterPools = 5
+	_           = uint(keptBodyBytes<<(letterPools-1) - earlyBytes)
+)
+
+// poolFor takes a length of up to earlyBytes.
+func poolFor(bodyBytes uint64) *sync.Pool {
+	return &letters[bits.Len64((max(1, bodyBytes)-1)/keptBodyBytes)]
+}
 
 func newLetter(from *inbound, tag uint64, e *wire.Envelope, handler Handler) *letter {
-	l := letters.Get().(*letter)
+	pool := &letters[0]
+	if e.Flags&(wire.Lent|wire.Sync|wire.Placed) == 0 && e.Length <= earlyBytes {
+		pool = poolFor(e.Length)
+	}
+	l, ok := pool.Get().(*letter)
+	if !ok {
+		l = new(letter)
+	}
 	l.fill(tag, e, from.peer)
 	l.from, l.handler, l.flags, l.id, l.length, l.pending = from, handler, e.Flags, e.ID, e.Length, e.Flags&wire.Streamed != 0
 	return l
@@ -115,9 +135,9 @@ func (l *letter) refuse(reason *fault.Error) {
 func (l *letter) recycle() {
 	l.Release()
 	own := l.own
-	if cap(own) > keptBodyBytes {
+	if cap(own) > earlyBytes {
 		own = nil
 	}
 	*l = letter{Message: Message{Words: l.Words}, own: own}
-	letters.Put(l)
+	poolFor(uint64(cap(own))).Put(l)
 }

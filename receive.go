@@ -101,6 +101,8 @@ func (e *Endpoint) recv(ctx context.Context, w wanted, wait bool, m *Message) er
 	}
 }
 
+var fetches = sync.Pool{New: func() any { return new(fetch) }}
+
 // open moves a letter into m. If the context ends first, it puts the letter back.
 func (e *Endpoint) open(ctx context.Context, l *letter, m *Message) error {
 	body := l.Body
@@ -108,7 +110,11 @@ func (e *Endpoint) open(ctx context.Context, l *letter, m *Message) error {
 		body = append(m.Body[:0], l.Body...)
 	}
 	if l.pending {
-		f := new(fetch)
+		f := fetches.Get().(*fetch)
+		defer func() {
+			f.body, f.err = nil, nil
+			fetches.Put(f)
+		}()
 		l.from.startFetch(f, l, body)
 		if err := e.poller.await(ctx, &f.waiter); err != nil && l.from.cancelFetch(f) {
 			e.mailbox.post(l)

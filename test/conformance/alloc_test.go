@@ -23,6 +23,9 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		w.ok(err)
 		small, large := make([]byte, 8), make([]byte, 64<<10)
 		request, reply := &weft.Message{Type: 1, Words: []uint32{1}, Body: small}, &weft.Message{Body: make([]byte, 8)}
+		buffer, err := toMailbox.Alloc(2 << 20)
+		w.ok(err)
+		long, lentLong, longest := &weft.Message{Body: make([]byte, 256<<10)}, &weft.Message{Body: buffer.Bytes()}, &weft.Message{Body: make([]byte, 2<<20)}
 
 		operations := map[string]func(){
 			"a small put": func() { w.ok(imported.Put(w.ctx, small, 0)) },
@@ -32,6 +35,15 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 			"Send and RecvInto": func() {
 				w.ok(toMailbox.Send(w.ctx, request))
 				w.ok(mailbox.RecvInto(w.ctx, weft.Match{}, reply))
+			},
+			"a body that is fetched": func() {
+				w.ok(toMailbox.Send(w.ctx, long))
+				w.ok(mailbox.RecvInto(w.ctx, weft.Match{}, long))
+			},
+			"a body that waits for its receive": func() {
+				w.ok(toMailbox.Lend(w.ctx, lentLong))
+				w.ok(mailbox.RecvInto(w.ctx, weft.Match{}, longest))
+				longest.Release()
 			},
 			"Sender and Receiver": func() {
 				w.ok(sender.Send(w.ctx, weft.Match{}, small))
