@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -55,7 +56,7 @@ func open(t *testing.T, c *ct.Controller, node string, h *weftv1.Hello) *agent {
 	t.Helper()
 	ctx, leave := context.WithCancel(t.Context())
 	a := &agent{t: t, leave: leave, inbox: make(chan *weftv1.AttachResponse, 1024), ended: make(chan error, 1)}
-	a.stream = must(weftv1.NewControlServiceClient(c.Dial(pki.RoleNode, node)).Attach(ctx))
+	a.stream = must.Get(weftv1.NewControlServiceClient(c.Dial(pki.RoleNode, node)).Attach(ctx))
 	a.send(&weftv1.AttachRequest{Body: &weftv1.AttachRequest_Hello{Hello: h}})
 	go func() {
 		for {
@@ -158,7 +159,7 @@ func types(events []*weftv1.Event) (kinds []weftv1.EventType) {
 
 func node(t *testing.T, api weftv1.FabricServiceClient, name string) *weftv1.Node {
 	t.Helper()
-	for _, n := range must(api.ListNodes(t.Context(), &weftv1.ListNodesRequest{})).GetNodes() {
+	for _, n := range must.Get(api.ListNodes(t.Context(), &weftv1.ListNodesRequest{})).GetNodes() {
 		if n.GetName() == name {
 			return n
 		}
@@ -179,20 +180,13 @@ func externalEtcd(t *testing.T, c *ct.Controller) *clientv3.Client {
 	config.Dir, config.LogLevel, config.TickMs, config.ElectionMs = t.TempDir(), "fatal", 20, 100
 	socket := url.URL{Scheme: "unix", Path: filepath.Join(config.Dir, "s")}
 	config.ListenClientUrls, config.AdvertiseClientUrls, config.ListenPeerUrls = []url.URL{socket}, []url.URL{socket}, nil
-	etcd := must(embed.StartEtcd(config))
+	etcd := must.Get(embed.StartEtcd(config))
 	t.Cleanup(etcd.Close)
 	ct.Receive(t, etcd.Server.ReadyNotify())
 	c.Config.EtcdEndpoints = []string{socket.String()}
 	client := v3client.New(etcd.Server)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func equal[T any](t *testing.T, got, want T) {

@@ -16,6 +16,7 @@ import (
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
 	"github.com/weftfabric/weft/internal/apierror"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 )
 
@@ -57,7 +58,7 @@ func invoke(t *testing.T, conn *grpc.ClientConn, method protoreflect.MethodDescr
 	t.Helper()
 	request := dynamicpb.NewMessage(method.Input())
 	equal(t, protojson.Unmarshal([]byte(body), request), nil)
-	stream := must(conn.NewStream(t.Context(), &grpc.StreamDesc{ServerStreams: true}, fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name())))
+	stream := must.Get(conn.NewStream(t.Context(), &grpc.StreamDesc{ServerStreams: true}, fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name())))
 	_ = stream.SendMsg(request) // RecvMsg reports the failure.
 	return stream.RecvMsg(dynamicpb.NewMessage(method.Output()))
 }
@@ -101,7 +102,7 @@ func TestErrorsCarryTheStandardDetails(t *testing.T) {
 		{"SegmentService.RevokeSegment", `{"node":"n1","namespace":"default","name":"s","id":1}`, "NotFound SEGMENT_NOT_FOUND segment=n1/default/s"},
 		{"SegmentService.RevokeSegment", `{"node":"gone","namespace":"default","name":"s","id":1}`, "Unavailable REVOCATION_UNCONFIRMED"},
 	} {
-		method := must(protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName("weft.v1." + test[0]))).(protoreflect.MethodDescriptor)
+		method := must.Get(protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName("weft.v1." + test[0]))).(protoreflect.MethodDescriptor)
 		if got := sketch(t, invoke(t, admin, method, test[1])); got != test[2] {
 			t.Errorf("%s %s: got %q, want %q", test[0], test[1], got, test[2])
 		}
@@ -112,7 +113,7 @@ func TestErrorsCarryTheStandardDetails(t *testing.T) {
 	// Whatever a node may not call tells it so in the same way.
 	agent := c.Dial(pki.RoleNode, "n1")
 	for _, name := range []protoreflect.FullName{"StatusService", "FabricService", "ConfigService", "DiagnosisService", "InspectService", "SegmentService", "SignInService"} {
-		methods := must(protoregistry.GlobalFiles.FindDescriptorByName("weft.v1." + name)).(protoreflect.ServiceDescriptor).Methods()
+		methods := must.Get(protoregistry.GlobalFiles.FindDescriptorByName("weft.v1." + name)).(protoreflect.ServiceDescriptor).Methods()
 		for i := range methods.Len() {
 			equal(t, sketch(t, invoke(t, agent, methods.Get(i), "{}")), "PermissionDenied PERMISSION_DENIED")
 		}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -59,9 +60,9 @@ func (a *agent) answer(step *weftv1.ConfigStep) {
 func prepareJoin(t *testing.T, c *ct.Controller, node string) func() error {
 	t.Helper()
 	api := weftv1.NewIdentityServiceClient(c.Dial(pki.RoleAdmin, "admin"))
-	token := must(api.CreateToken(t.Context(), &weftv1.CreateTokenRequest{Node: node, Ttl: durationpb.New(time.Hour)}))
+	token := must.Get(api.CreateToken(t.Context(), &weftv1.CreateTokenRequest{Node: node, Ttl: durationpb.New(time.Hour)}))
 	request := &weftv1.JoinRequest{
-		Kind: weftv1.JoinKind_JOIN_KIND_TOKEN, Credential: token.GetText(), Node: node, CertificateRequest: must(pki.NewRequest(t.TempDir())),
+		Kind: weftv1.JoinKind_JOIN_KIND_TOKEN, Credential: token.GetText(), Node: node, CertificateRequest: must.Get(pki.NewRequest(t.TempDir())),
 	}
 	return func() error {
 		_, err := api.Join(t.Context(), request)
@@ -79,7 +80,7 @@ func TestAChangePastItsStageOutlivesItsReplica(t *testing.T) {
 				etcd := externalEtcd(t, c)
 				heir := c.Replica()
 				a := attach(t, c.Start(), "n1", hello(1))
-				lease := must(etcd.Get(t.Context(), "/weft/test/v1/replicas/", clientv3.WithPrefix())).Kvs[0].Key
+				lease := must.Get(etcd.Get(t.Context(), "/weft/test/v1/replicas/", clientv3.WithPrefix())).Kvs[0].Key
 				if replicas == 2 {
 					heir.Start()
 				}
@@ -89,7 +90,7 @@ func TestAChangePastItsStageOutlivesItsReplica(t *testing.T) {
 				a.obey(phase)
 				c.Stop()
 				// As after a crash, the replica is still counted and never answers.
-				must(etcd.Put(t.Context(), string(lease), ""))
+				must.Get(etcd.Put(t.Context(), string(lease), ""))
 				if replicas == 1 {
 					heir.Start()
 				}
@@ -104,7 +105,7 @@ func TestAChangePastItsStageOutlivesItsReplica(t *testing.T) {
 				a.state(&weftv1.StateChunk{Sessions: []*weftv1.SessionReport{session}, Last: true})
 				equal(t, next(a, (*weftv1.AttachResponse).GetSessionEnd).GetEpoch(), session.GetEpoch())
 				equal(t, heir.Directory(), nil)
-				must(etcd.Delete(t.Context(), string(lease)))
+				must.Get(etcd.Delete(t.Context(), string(lease)))
 				a.leave()
 				equal(t, ct.Receive(t, begin(t, heir, addition("n3"))), nil)
 			})
@@ -120,9 +121,9 @@ func TestANodeThatIsRemovedAndAddedStartsAfresh(t *testing.T) {
 	epoch := old.establish("n2").GetEpoch()
 	// These are opened in good standing, and used only afterwards.
 	conn := c.Dial(pki.RoleNode, "n1")
-	probes := must(weftv1.NewProbeServiceClient(conn).Probe(t.Context()))
-	group := must(weftv1.NewControlServiceClient(conn).JoinGroup(t.Context()))
-	must(weftv1.NewControlServiceClient(conn).LookupNode(t.Context(), &weftv1.LookupNodeRequest{Name: "n2"}))
+	probes := must.Get(weftv1.NewProbeServiceClient(conn).Probe(t.Context()))
+	group := must.Get(weftv1.NewControlServiceClient(conn).JoinGroup(t.Context()))
+	must.Get(weftv1.NewControlServiceClient(conn).LookupNode(t.Context(), &weftv1.LookupNodeRequest{Name: "n2"}))
 	rejoin := prepareJoin(t, c, "n1")
 
 	removed := begin(t, c, removal("n1"))

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -65,7 +66,9 @@ func TestSimultaneousStartsOnTwoReplicasGiveOneSession(t *testing.T) {
 	seasoned.Floor = 40
 	a, b := attach(t, c, "n1", hello(1)), attach(t, other, "n2", seasoned)
 	api := c.API()
-	ct.Await(t, "both replicas know n2", func() bool { return len(must(api.ListNodes(t.Context(), &weftv1.ListNodesRequest{})).GetNodes()) == 2 })
+	ct.Await(t, "both replicas know n2", func() bool {
+		return len(must.Get(api.ListNodes(t.Context(), &weftv1.ListNodesRequest{})).GetNodes()) == 2
+	})
 	for last := uint64(40); last < 60; last++ {
 		a.ask("n2", last%40)
 		b.ask("n1", last)
@@ -118,7 +121,7 @@ func TestANewIncarnationEndsWhatTheOldOneHad(t *testing.T) {
 	equal(t, c.Directory(), nil)
 	api, ended := c.API(), 0
 	for request := (&weftv1.ListSessionsRequest{PageSize: 17}); ; {
-		page := must(api.ListSessions(t.Context(), request))
+		page := must.Get(api.ListSessions(t.Context(), request))
 		for _, session := range page.GetSessions() {
 			equal(t, session.GetState(), weftv1.SessionState_SESSION_STATE_DOWN)
 			ended++
@@ -194,7 +197,7 @@ func TestAnIdleFabricWritesNothing(t *testing.T) {
 	a := attach(t, c.Start(), "n1", hello(1))
 	a.report(about(publish, "s"))
 	revision := func() int64 {
-		return must(etcd.Get(t.Context(), "/weft/test/v1/", clientv3.WithPrefix())).Header.GetRevision()
+		return must.Get(etcd.Get(t.Context(), "/weft/test/v1/", clientv3.WithPrefix())).Header.GetRevision()
 	}
 	before := revision()
 	a.state(&weftv1.StateChunk{Entries: []*weftv1.Entry{ct.Segment("s")}, Last: true})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weftfabric/weft/controller"
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -25,14 +26,14 @@ func TestWatchesResumeOrSayThatTheyCannot(t *testing.T) {
 	api := c.Start().API()
 	a := attach(t, c, "n1", hello(1))
 	first := c.Events()[0].GetCursor()
-	watch := must(api.WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: first}))
+	watch := must.Get(api.WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: first}))
 	for i := range 20 {
 		a.report(about(publish, fmt.Sprint("s", i)))
-		equal(t, must(watch.Recv()).GetEvents()[0].GetSequence(), uint64(i+1))
+		equal(t, must.Get(watch.Recv()).GetEvents()[0].GetSequence(), uint64(i+1))
 	}
 	ct.Await(t, "the history is trimmed", func() bool { return len(c.Events()) == 5 })
 	for cursor, code := range map[string]codes.Code{first: codes.OutOfRange, "99999999-x": codes.OutOfRange, "soon": codes.InvalidArgument} {
-		_, err := must(api.WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: cursor})).Recv()
+		_, err := must.Get(api.WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: cursor})).Recv()
 		hasCode(t, err, code)
 	}
 }
@@ -46,40 +47,40 @@ func TestListsPageAndFilter(t *testing.T) {
 		endpoint.Entry.Kind = weftv1.EntryKind_ENTRY_KIND_ENDPOINT
 		attach(t, c, name, hello(1)).report(about(publish, "s"), endpoint)
 	}
-	nodes := must(api.ListNodes(t.Context(), &weftv1.ListNodesRequest{PageSize: 2}))
-	nodes = must(api.ListNodes(t.Context(), &weftv1.ListNodesRequest{PageToken: nodes.GetNextPageToken()}))
+	nodes := must.Get(api.ListNodes(t.Context(), &weftv1.ListNodesRequest{PageSize: 2}))
+	nodes = must.Get(api.ListNodes(t.Context(), &weftv1.ListNodesRequest{PageToken: nodes.GetNextPageToken()}))
 	equal(t, []string{nodes.GetNodes()[0].GetName(), nodes.GetNextPageToken()}, []string{"b", ""})
 
 	var owners []string
 	for request := (&weftv1.ListSegmentsRequest{PageSize: 1, Kind: weftv1.EntryKind_ENTRY_KIND_ENDPOINT}); len(owners) == 0 || request.GetPageToken() != ""; {
-		page := must(api.ListSegments(t.Context(), request))
+		page := must.Get(api.ListSegments(t.Context(), request))
 		owners, request.PageToken = append(owners, page.GetEntries()[0].GetNode()), page.GetNextPageToken()
 	}
 	equal(t, owners, []string{"a", "a-b", "b"})
-	equal(t, len(must(api.ListSegments(t.Context(), &weftv1.ListSegmentsRequest{Node: "a"})).GetEntries()), 2)
-	equal(t, len(must(api.ListSegments(t.Context(), &weftv1.ListSegmentsRequest{Namespace: "other"})).GetEntries()), 0)
+	equal(t, len(must.Get(api.ListSegments(t.Context(), &weftv1.ListSegmentsRequest{Node: "a"})).GetEntries()), 2)
+	equal(t, len(must.Get(api.ListSegments(t.Context(), &weftv1.ListSegmentsRequest{Namespace: "other"})).GetEntries()), 0)
 	_, err := api.ListSegments(t.Context(), &weftv1.ListSegmentsRequest{PageSize: -1})
 	hasCode(t, err, codes.InvalidArgument)
 }
 
 func TestHealthReflectionAndMetrics(t *testing.T) {
 	c := ct.New(t)
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
+	free := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	c.Config.MetricsListen = free.Addr().String()
 	_ = free.Close()
 	attach(t, c.Start(), "n1", hello(1))
 	conn := c.Dial(pki.RoleViewer, "v")
-	equal(t, must(healthv1.NewHealthClient(conn).Check(t.Context(), &healthv1.HealthCheckRequest{})).GetStatus(), healthv1.HealthCheckResponse_SERVING)
+	equal(t, must.Get(healthv1.NewHealthClient(conn).Check(t.Context(), &healthv1.HealthCheckRequest{})).GetStatus(), healthv1.HealthCheckResponse_SERVING)
 
-	mirror := must(reflectionv1.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context()))
+	mirror := must.Get(reflectionv1.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context()))
 	equal(t, mirror.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}), nil)
-	if services := must(mirror.Recv()).String(); !strings.Contains(services, "weft.v1.FabricService") {
+	if services := must.Get(mirror.Recv()).String(); !strings.Contains(services, "weft.v1.FabricService") {
 		t.Errorf("reflection lists %s", services)
 	}
 
-	response := must(http.Get("http://" + c.Config.MetricsListen + "/metrics"))
+	response := must.Get(http.Get("http://" + c.Config.MetricsListen + "/metrics"))
 	defer response.Body.Close()
-	metrics := string(must(io.ReadAll(response.Body)))
+	metrics := string(must.Get(io.ReadAll(response.Body)))
 	for _, want := range []string{`state="up"} 1`, `grpc_method="Attach"`} {
 		if !strings.Contains(metrics, want) {
 			t.Errorf("the metrics lack %s", want)

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -64,10 +65,10 @@ func TestPagesOfAFilterAreTheFilteredWhole(t *testing.T) {
 		}
 		agents = append(agents, a)
 	}
-	must(weftv1.NewConfigServiceClient(c.Dial(pki.RoleAdmin, "admin")).EndSession(ctx, &weftv1.EndSessionRequest{NodeA: "a", NodeB: "b"}))
-	nodes := must(api.ListNodes(ctx, &weftv1.ListNodesRequest{})).GetNodes()
-	sessions := must(api.ListSessions(ctx, &weftv1.ListSessionsRequest{})).GetSessions()
-	entries := must(api.ListSegments(ctx, &weftv1.ListSegmentsRequest{})).GetEntries()
+	must.Get(weftv1.NewConfigServiceClient(c.Dial(pki.RoleAdmin, "admin")).EndSession(ctx, &weftv1.EndSessionRequest{NodeA: "a", NodeB: "b"}))
+	nodes := must.Get(api.ListNodes(ctx, &weftv1.ListNodesRequest{})).GetNodes()
+	sessions := must.Get(api.ListSessions(ctx, &weftv1.ListSessionsRequest{})).GetSessions()
+	entries := must.Get(api.ListSegments(ctx, &weftv1.ListSegmentsRequest{})).GetEntries()
 	events := c.Events()
 	equal(t, []int{len(nodes), len(sessions), len(entries), len(events)}, []int{len(agents), 10, 10, 27})
 
@@ -88,7 +89,7 @@ func TestPagesOfAFilterAreTheFilteredWhole(t *testing.T) {
 				return strings.HasPrefix(n.GetName(), prefix) && (r.GetState() == 0 || r.GetState() == n.GetState())
 			}, func(size int32, token string) ([]*weftv1.Node, string, int32) {
 				r.PageSize, r.PageToken = size, token
-				page := must(api.ListNodes(ctx, r))
+				page := must.Get(api.ListNodes(ctx, r))
 				return page.GetNodes(), page.GetNextPageToken(), page.GetTotalSize()
 			})
 		case "sessions":
@@ -97,7 +98,7 @@ func TestPagesOfAFilterAreTheFilteredWhole(t *testing.T) {
 				return slices.Contains([]string{"", s.GetNodeA(), s.GetNodeB()}, node) && (r.GetState() == 0 || r.GetState() == s.GetState())
 			}, func(size int32, token string) ([]*weftv1.Session, string, int32) {
 				r.PageSize, r.PageToken = size, token
-				page := must(api.ListSessions(ctx, r))
+				page := must.Get(api.ListSessions(ctx, r))
 				return page.GetSessions(), page.GetNextPageToken(), page.GetTotalSize()
 			})
 		case "segments":
@@ -107,7 +108,7 @@ func TestPagesOfAFilterAreTheFilteredWhole(t *testing.T) {
 					(r.GetNamespace() == "" || r.GetNamespace() == e.GetNamespace()) && (r.GetKind() == 0 || r.GetKind() == e.GetKind())
 			}, func(size int32, token string) ([]*weftv1.Entry, string, int32) {
 				r.PageSize, r.PageToken = size, token
-				page := must(api.ListSegments(ctx, r))
+				page := must.Get(api.ListSegments(ctx, r))
 				return page.GetEntries(), page.GetNextPageToken(), page.GetTotalSize()
 			})
 		case "events":
@@ -124,7 +125,7 @@ func TestPagesOfAFilterAreTheFilteredWhole(t *testing.T) {
 				return slices.Contains(named, node) && (len(r.GetTypes()) == 0 || slices.Contains(r.GetTypes(), e.GetType()))
 			}, func(size int32, token string) ([]*weftv1.Event, string, int32) {
 				r.PageSize, r.PageToken = size, token
-				page := must(api.ListEvents(ctx, r))
+				page := must.Get(api.ListEvents(ctx, r))
 				if page.GetNextPageToken() == "" || r.GetNewestFirst() {
 					if end := events[len(events)-1].GetCursor(); page.GetCursor() != end {
 						t.Fatalf("the cursor is %s, and the history ends at %s", page.GetCursor(), end)
@@ -142,21 +143,21 @@ func TestAQuietFilteredWatchResumesAfterTheHistoryIsTrimmed(t *testing.T) {
 	c.Config.EventHistory = 5
 	api := c.Start().API()
 	a := attach(t, c, "n1", hello(1))
-	first := must(api.ListEvents(t.Context(), &weftv1.ListEventsRequest{NewestFirst: true})).GetCursor()
+	first := must.Get(api.ListEvents(t.Context(), &weftv1.ListEventsRequest{NewestFirst: true})).GetCursor()
 	request := &weftv1.WatchEventsRequest{Cursor: first, Types: []weftv1.EventType{unpublish}}
-	watch := must(api.WatchEvents(t.Context(), request))
+	watch := must.Get(api.WatchEvents(t.Context(), request))
 	for i := range 20 {
 		a.report(about(publish, fmt.Sprint("s", i)))
-		passed := must(watch.Recv())
+		passed := must.Get(watch.Recv())
 		equal(t, len(passed.GetEvents()), 0)
 		request.Cursor = passed.GetCursor()
 	}
 	ct.Await(t, "the history is trimmed", func() bool { return len(c.Events()) == 5 })
 	a.report(about(unpublish, "s0"))
-	equal(t, types(must(must(api.WatchEvents(t.Context(), request)).Recv()).GetEvents()), []weftv1.EventType{unpublish})
+	equal(t, types(must.Get(must.Get(api.WatchEvents(t.Context(), request)).Recv()).GetEvents()), []weftv1.EventType{unpublish})
 
 	// Going back, the history just ends where it was trimmed.
-	equal(t, len(must(api.ListEvents(t.Context(), &weftv1.ListEventsRequest{NewestFirst: true, PageToken: first})).GetEvents()), 0)
+	equal(t, len(must.Get(api.ListEvents(t.Context(), &weftv1.ListEventsRequest{NewestFirst: true, PageToken: first})).GetEvents()), 0)
 	_, err := api.ListEvents(t.Context(), &weftv1.ListEventsRequest{NewestFirst: true, PageToken: "99999999-x"})
 	hasCode(t, err, codes.OutOfRange)
 }

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -20,7 +21,7 @@ func wanting(barrier string, size uint32, rank *uint32) *weftv1.JoinGroupRequest
 // join requires the first answer to have a code.
 func join(t *testing.T, c *ct.Controller, request *weftv1.JoinGroupRequest, code codes.Code) place {
 	t.Helper()
-	p := must(weftv1.NewControlServiceClient(c.Dial(pki.RoleNode, "n1")).JoinGroup(t.Context()))
+	p := must.Get(weftv1.NewControlServiceClient(c.Dial(pki.RoleNode, "n1")).JoinGroup(t.Context()))
 	_ = p.Send(request)
 	_, err := p.Recv()
 	hasCode(t, err, code)
@@ -28,7 +29,7 @@ func join(t *testing.T, c *ct.Controller, request *weftv1.JoinGroupRequest, code
 }
 
 func roster(p place) (members []string) {
-	for _, m := range must(p.Recv()).GetMembers() {
+	for _, m := range must.Get(p.Recv()).GetMembers() {
 		members = append(members, m.GetNode()+"/"+m.GetBarrier())
 	}
 	return members
@@ -36,7 +37,7 @@ func roster(p place) (members []string) {
 
 func groupKeys(t *testing.T, etcd *clientv3.Client) (count int64) {
 	for _, table := range []string{"groups/", "formed/"} {
-		count += must(etcd.Get(t.Context(), "/weft/test/v1/"+table, clientv3.WithPrefix())).Count
+		count += must.Get(etcd.Get(t.Context(), "/weft/test/v1/"+table, clientv3.WithPrefix())).Count
 	}
 	return count
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -30,7 +31,7 @@ func (v valve) Write(p []byte) (int, error) {
 func stallable(t *testing.T, c *ct.Controller) *sync.Mutex {
 	t.Helper()
 	shut, etcd := &sync.Mutex{}, strings.TrimPrefix(c.Config.EtcdEndpoints[0], "unix://")
-	listener := must(new(net.ListenConfig).Listen(t.Context(), "unix", filepath.Join(filepath.Dir(etcd), "v")))
+	listener := must.Get(new(net.ListenConfig).Listen(t.Context(), "unix", filepath.Join(filepath.Dir(etcd), "v")))
 	t.Cleanup(func() { _ = listener.Close() })
 	c.Config.EtcdEndpoints = []string{"unix://" + listener.Addr().String()}
 	go func() {
@@ -64,9 +65,9 @@ func TestAWaitingHelloGetsHeartbeatsAndDiesWithItsStream(t *testing.T) {
 	stall.Lock()
 	resume := sync.OnceFunc(stall.Unlock)
 	defer resume()
-	stream := must(control.Attach(ctx))
+	stream := must.Get(control.Attach(ctx))
 	equal(t, stream.Send(&weftv1.AttachRequest{Body: &weftv1.AttachRequest_Hello{Hello: hello(1)}}), nil)
-	equal(t, must(stream.Recv()).GetHeartbeat() != nil, true)
+	equal(t, must.Get(stream.Recv()).GetHeartbeat() != nil, true)
 	leave()
 	a := attach(t, other, "n1", hello(1))
 	resume()

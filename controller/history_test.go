@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -24,7 +25,7 @@ func TestACursorIsRefusedAfterEtcdIsRestoredOrWiped(t *testing.T) {
 		return events[len(events)-1].GetCursor()
 	}
 	resume := func(cursor string) error {
-		_, err := must(c.API().WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: cursor})).Recv()
+		_, err := must.Get(c.API().WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: cursor})).Recv()
 		return err
 	}
 	kept := publishMany(1)
@@ -56,8 +57,8 @@ func TestAWatcherThatDoesNotReadHoldsNothingUpAndIsTold(t *testing.T) {
 	c := ct.New(t)
 	c.Config.EventHistory = 64
 	a := attach(t, c.Start(), "n1", hello(1))
-	slow := must(c.API().WatchEvents(t.Context(), &weftv1.WatchEventsRequest{}))
-	must(slow.Recv())
+	slow := must.Get(c.API().WatchEvents(t.Context(), &weftv1.WatchEventsRequest{}))
+	must.Get(slow.Recv())
 	// Far more than gRPC buffers for a stream that is not read.
 	for range 48 {
 		var events []*weftv1.Event
@@ -101,10 +102,10 @@ func TestAnotherReplicaTakesOverAWatchAndTheTrimming(t *testing.T) {
 	cursor := first.Events()[4].GetCursor()
 	first.Stop()
 
-	watch := must(second.API().WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: cursor}))
+	watch := must.Get(second.API().WatchEvents(t.Context(), &weftv1.WatchEventsRequest{Cursor: cursor}))
 	for i := range 10 {
 		a.report(about(publish, fmt.Sprint("t", i)))
-		equal(t, must(watch.Recv()).GetEvents()[0].GetSequence(), a.sequence)
+		equal(t, must.Get(watch.Recv()).GetEvents()[0].GetSequence(), a.sequence)
 	}
 	ct.Await(t, "the second replica trims", func() bool { return len(second.Events()) == 5 })
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -24,7 +25,7 @@ type respondent struct {
 }
 
 func respond(t *testing.T, c *ct.Controller, node string, incarnation uint64, answer *weftv1.Answer) *respondent {
-	stream := must(weftv1.NewInquiryServiceClient(c.Dial(pki.RoleNode, node)).Answer(t.Context()))
+	stream := must.Get(weftv1.NewInquiryServiceClient(c.Dial(pki.RoleNode, node)).Answer(t.Context()))
 	r := &respondent{ended: make(chan error, 1)}
 	go func() {
 		for next := (&weftv1.AnswerRequest{Incarnation: incarnation}); ; next = (&weftv1.AnswerRequest{Answer: answer}) {
@@ -54,7 +55,7 @@ func TestViewersShareAnAnswerThatSpeaksForItsOwnNode(t *testing.T) {
 	began := time.Now()
 	var page *weftv1.ListTrafficResponse
 	ct.Await(t, "a answers", func() bool {
-		page = must(api.ListTraffic(t.Context(), &weftv1.ListTrafficRequest{}))
+		page = must.Get(api.ListTraffic(t.Context(), &weftv1.ListTrafficRequest{}))
 		return len(page.GetTraffic()) > 0
 	})
 	if got := page.GetTraffic()[0]; got.GetNode() != "a" || got.GetIncarnation() != 1 || got.GetBytesSent() != 5 {
@@ -66,7 +67,7 @@ func TestViewersShareAnAnswerThatSpeaksForItsOwnNode(t *testing.T) {
 	for range 10 {
 		viewers.Go(func() {
 			for range 20 {
-				must(api.ListTraffic(t.Context(), &weftv1.ListTrafficRequest{}))
+				must.Get(api.ListTraffic(t.Context(), &weftv1.ListTrafficRequest{}))
 			}
 		})
 	}

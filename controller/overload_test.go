@@ -11,6 +11,7 @@ import (
 
 	"github.com/weftfabric/weft/controller"
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -51,8 +52,8 @@ func TestAnAgentCannotFillEtcdWithMadeUpPeers(t *testing.T) {
 	}
 	a.report(&weftv1.Event{Type: sessionUp, Session: &weftv1.SessionReport{Peer: "real", PeerIncarnation: 2, Epoch: 1}})
 	api := c.API()
-	first := must(api.ListSessions(t.Context(), &weftv1.ListSessionsRequest{PageSize: 1000}))
-	rest := must(api.ListSessions(t.Context(), &weftv1.ListSessionsRequest{PageToken: first.GetNextPageToken()})).GetSessions()
+	first := must.Get(api.ListSessions(t.Context(), &weftv1.ListSessionsRequest{PageSize: 1000}))
+	rest := must.Get(api.ListSessions(t.Context(), &weftv1.ListSessionsRequest{PageToken: first.GetNextPageToken()})).GetSessions()
 	equal(t, len(first.GetSessions())+len(rest), 1024+1)
 	equal(t, rest[len(rest)-1].GetNodeB(), "real")
 }
@@ -62,7 +63,7 @@ func TestAConnectionPastTheBoundWaitsForAnotherToClose(t *testing.T) {
 	c := ct.New(t)
 	c.Config.LimitConnections(1)
 	first, second := c.Start().Dial(pki.RoleViewer, "first"), c.API()
-	must(weftv1.NewFabricServiceClient(first).ListNodes(t.Context(), &weftv1.ListNodesRequest{}))
+	must.Get(weftv1.NewFabricServiceClient(first).ListNodes(t.Context(), &weftv1.ListNodesRequest{}))
 
 	brief, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
@@ -70,7 +71,7 @@ func TestAConnectionPastTheBoundWaitsForAnotherToClose(t *testing.T) {
 	equal(t, status.Code(err), codes.DeadlineExceeded)
 
 	_ = first.Close()
-	must(second.ListNodes(t.Context(), &weftv1.ListNodesRequest{}))
+	must.Get(second.ListNodes(t.Context(), &weftv1.ListNodesRequest{}))
 }
 
 func TestAViewerCannotFlushTheHistoryWithSignIns(t *testing.T) {
@@ -85,7 +86,7 @@ func TestAViewerCannotFlushTheHistoryWithSignIns(t *testing.T) {
 				equal(t, status.Code(err), codes.ResourceExhausted)
 				return n
 			}
-			must(api.RevokeSignIn(t.Context(), &weftv1.RevokeSignInRequest{Id: made.GetSignIn().GetId()}))
+			must.Get(api.RevokeSignIn(t.Context(), &weftv1.RevokeSignInRequest{Id: made.GetSignIn().GetId()}))
 		}
 		return most
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -24,11 +25,11 @@ func TestSamplesAreBoundedAndMutualAndTheirPathsArePaged(t *testing.T) {
 		for step := 1; step <= sample/2; step++ {
 			neighbours = append(neighbours, name(i+step), name(i+nodes-step))
 		}
-		stream := must(weftv1.NewProbeServiceClient(c.Dial(pki.RoleNode, name(i))).Probe(t.Context()))
+		stream := must.Get(weftv1.NewProbeServiceClient(c.Dial(pki.RoleNode, name(i))).Probe(t.Context()))
 		report := &weftv1.ProbeRequest{Incarnation: 1}
 		equal(t, stream.Send(report), nil)
 		ct.Await(t, "the sample of "+name(i), func() bool {
-			return slices.EqualFunc(must(stream.Recv()).GetSample(), neighbours, func(p *weftv1.ProbeTarget, n string) bool { return p.GetNode() == n })
+			return slices.EqualFunc(must.Get(stream.Recv()).GetSample(), neighbours, func(p *weftv1.ProbeTarget, n string) bool { return p.GetNode() == n })
 		})
 		for _, peer := range neighbours {
 			report.Paths = append(report.Paths, &weftv1.PathStatus{From: "another", To: peer, Address: "127.0.0.1:1"})
@@ -43,7 +44,7 @@ func TestSamplesAreBoundedAndMutualAndTheirPathsArePaged(t *testing.T) {
 	ct.Await(t, "every path to be listed", func() bool {
 		got = nil
 		for request := (&weftv1.ListPathsRequest{PageSize: 5}); ; {
-			page := must(api.ListPaths(t.Context(), request))
+			page := must.Get(api.ListPaths(t.Context(), request))
 			for _, path := range page.GetPaths() {
 				got = append(got, path.GetFrom()+">"+path.GetTo())
 			}

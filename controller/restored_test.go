@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -19,7 +20,7 @@ func TestOnlyALaterRunOfThePeerEndsAReportedSession(t *testing.T) {
 		&weftv1.Event{Type: sessionUp, Session: &weftv1.SessionReport{Peer: "n2", PeerIncarnation: 7, Epoch: 5}},
 		&weftv1.Event{Type: sessionUp, Session: &weftv1.SessionReport{Peer: "n3", PeerIncarnation: 7, Epoch: 5}})
 	var states []weftv1.SessionState
-	for _, session := range must(c.API().ListSessions(t.Context(), &weftv1.ListSessionsRequest{})).GetSessions() {
+	for _, session := range must.Get(c.API().ListSessions(t.Context(), &weftv1.ListSessionsRequest{})).GetSessions() {
 		states = append(states, session.GetState())
 	}
 	equal(t, states, []weftv1.SessionState{weftv1.SessionState_SESSION_STATE_UP, weftv1.SessionState_SESSION_STATE_DOWN})

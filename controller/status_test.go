@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ct "github.com/weftfabric/weft/controller/controllertest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -26,7 +27,7 @@ func awaitProblems(t *testing.T, c *ct.Controller, want ...string) (status *weft
 		}
 	}()
 	ct.Await(t, fmt.Sprintf("the problems are %q", want), func() bool {
-		status = must(api.GetStatus(t.Context(), &weftv1.GetStatusRequest{}))
+		status = must.Get(api.GetStatus(t.Context(), &weftv1.GetStatusRequest{}))
 		return slices.EqualFunc(status.GetProblems(), want, func(p *weftv1.Problem, want string) bool {
 			where, text, _ := strings.Cut(want, ": ")
 			return where == strings.TrimSpace(p.GetKind()+" "+p.GetNode()+" "+p.GetPeer()) && strings.Contains(p.GetSummary(), text) && p.GetRemedy() != ""
@@ -37,7 +38,7 @@ func awaitProblems(t *testing.T, c *ct.Controller, want ...string) (status *weft
 
 func reportPaths(t *testing.T, c *ct.Controller, node string, paths ...*weftv1.PathStatus) {
 	t.Helper()
-	stream := must(weftv1.NewProbeServiceClient(c.Dial(pki.RoleNode, node)).Probe(t.Context()))
+	stream := must.Get(weftv1.NewProbeServiceClient(c.Dial(pki.RoleNode, node)).Probe(t.Context()))
 	equal(t, stream.Send(&weftv1.ProbeRequest{Incarnation: 1, Paths: paths}), nil)
 }
 
@@ -72,7 +73,7 @@ func TestStatusSaysWhyANodeIsDownAndBlamesNothingElse(t *testing.T) {
 	reportPaths(t, c, "n1")
 	attach(t, c, "n2", hello(2))
 	awaitProblems(t, c, "node-down n3: it fell silent")
-	equal(t, must(c.API().GetNode(t.Context(), &weftv1.GetNodeRequest{Name: "n2"})).GetNode().GetReason(), "")
+	equal(t, must.Get(c.API().GetNode(t.Context(), &weftv1.GetNodeRequest{Name: "n2"})).GetNode().GetReason(), "")
 }
 
 func TestStatusPutsFaultsDownToTheNodeThatTheyShare(t *testing.T) {

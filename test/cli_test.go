@@ -13,11 +13,13 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 func writeFile(t *testing.T, data []byte) string {
 	path := filepath.Join(t.TempDir(), "a file")
-	ok(t, os.WriteFile(path, data, 0o600))
+	must.OK(t, os.WriteFile(path, data, 0o600))
 	return path
 }
 
@@ -27,7 +29,7 @@ func export(t *testing.T, node *fabrictest.Node, args ...string) {
 
 func TestSegmentCommandsMoveAFile(t *testing.T) {
 	n1, n2 := fabrictest.Shared().Node(1), fabrictest.Shared().Node(2)
-	data := noise(1, 5<<20+7)
+	data := wefttest.Noise(1, 5<<20+7)
 	export(t, n1, "file", "--file", writeFile(t, data))
 	for _, node := range []*fabrictest.Node{n1, n2} {
 		if got := node.Run(t, "segment", "get", "file"); got != string(data) {
@@ -47,7 +49,7 @@ func TestSendReachesRecv(t *testing.T) {
 	n1, n2 := fabrictest.Shared().Node(1), fabrictest.Shared().Node(2)
 	receiver := n1.Start(t, "recv", "inbox", "--count", "3", "--event", "7", "--type", "0x3")
 	receiver.Stderr.Expect(t, "ready")
-	bodies := [][]byte{[]byte("short"), nil, noise(2, 20<<20)}
+	bodies := [][]byte{[]byte("short"), nil, wefttest.Noise(2, 20<<20)}
 	for i, body := range bodies {
 		[]*fabrictest.Node{n1, n2, n2}[i].Run(t, "send", "n1/inbox", "--event", "7", "--type", "1", writeFile(t, body))
 	}
@@ -114,10 +116,10 @@ func TestLongTransferShowsProgressOnlyAtATerminal(t *testing.T) {
 	}
 	cmd := n2.Command(t, args...)
 	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 100})
-	ok(t, err)
+	must.OK(t, err)
 	defer terminal.Close()
 	shown, _ := io.ReadAll(terminal) // ends with EIO
-	ok(t, cmd.Wait())
+	must.OK(t, cmd.Wait())
 	if !bytes.Contains(shown, []byte("%")) {
 		t.Errorf("the terminal got %q", shown)
 	}
@@ -127,7 +129,7 @@ func TestLibraryLinksNoServerCode(t *testing.T) {
 	cmd := exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}} {{.CgoFiles}}{{end}}", "github.com/weftfabric/weft")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=1")
 	out, err := cmd.Output()
-	ok(t, err)
+	must.OK(t, err)
 	for line := range strings.Lines(string(out)) {
 		if strings.Contains(line, "etcd") || strings.Contains(line, "k8s.io") || strings.Contains(line, "grpc") || !strings.HasSuffix(line, " []\n") {
 			t.Errorf("package weft links %s", line)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weftfabric/weft/internal/dev"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 func running(pid int) bool {
@@ -31,8 +32,8 @@ func TestDevRestartsChildrenKeepsStateAndLeavesNothing(t *testing.T) {
 		}
 
 		killed, err := dir.Pid("n2")
-		ok(t, err)
-		ok(t, syscall.Kill(killed, syscall.SIGKILL))
+		must.OK(t, err)
+		must.OK(t, syscall.Kill(killed, syscall.SIGKILL))
 		fabrictest.Eventually(t, "n2 to be restarted and answer", func() bool {
 			pid, _ := dir.Pid("n2")
 			_, err := shell("ping n2 --count 1")
@@ -46,10 +47,10 @@ func TestDevRestartsChildrenKeepsStateAndLeavesNothing(t *testing.T) {
 		var children []int
 		for _, name := range []string{dev.Controller, "n1", "n2"} {
 			pid, err := dir.Pid(name)
-			ok(t, err)
+			must.OK(t, err)
 			children = append(children, pid)
 		}
-		ok(t, syscall.Kill(process.Pid(), signal))
+		must.OK(t, syscall.Kill(process.Pid(), signal))
 		if code := process.ExitCode(t); signal != syscall.SIGKILL && code != 0 {
 			t.Errorf("weft dev exited %d on %v", code, signal)
 		}

@@ -12,33 +12,35 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 func TestKilledAgentFailsWaitingCallsAndReturnsAsANewIncarnation(t *testing.T) {
 	for victim := 1; victim <= 2; victim++ {
 		t.Run(map[int]string{1: "the caller's", 2: "the callee's"}[victim], func(t *testing.T) {
 			ctx, fabric := fabrictest.Context(t), fabrictest.Start(t, fabrictest.Options{})
-			caller, callee, killed := attach(t, fabric.Node(1)), attach(t, fabric.Node(2)), fabric.Node(victim)
+			caller, callee, killed := wefttest.Attach(t, fabric.Node(1)), wefttest.Attach(t, fabric.Node(2)), fabric.Node(victim)
 			arrived := make(chan struct{})
 			_, err := callee.Listen(ctx, "service", &weft.ListenOptions{Handlers: map[uint8]weft.Handler{
 				1: echo,
 				2: func(_ context.Context, r *weft.Request) { r.Detach(); close(arrived) },
 			}})
-			ok(t, err)
+			must.OK(t, err)
 			segment, err := callee.Export(ctx, "data", 4)
-			ok(t, err)
+			must.OK(t, err)
 			channel, err := caller.Dial(ctx, "n2/service", nil)
-			ok(t, err)
+			must.OK(t, err)
 			imported, err := caller.Import(ctx, "n2/data", nil)
-			ok(t, err)
-			ok(t, imported.Put(ctx, []byte("kept"), 0))
+			must.OK(t, err)
+			must.OK(t, imported.Put(ctx, []byte("kept"), 0))
 			before := list(t, killed, "node", "list")[victim-1]
 
 			waiting := make(chan error)
 			go func() { waiting <- channel.Call(ctx, &weft.Message{Type: 2}, nil) }()
 			<-arrived
 			killed.Kill()
-			if failure := fails(t, <-waiting, weft.ErrSessionEnded); failure.Node != killed.Name() || !failure.Uncertain {
+			if failure := wefttest.Fails(t, <-waiting, weft.ErrSessionEnded); failure.Node != killed.Name() || !failure.Uncertain {
 				t.Errorf("the waiting call failed with %+v, want it uncertain and naming %s", failure, killed.Name())
 			}
 
@@ -48,16 +50,16 @@ func TestKilledAgentFailsWaitingCallsAndReturnsAsANewIncarnation(t *testing.T) {
 				t.Errorf("the node was %+v and is %+v", before, after)
 			}
 			next, err := caller.Dial(ctx, "n2/service", nil)
-			ok(t, err)
-			ok(t, next.Call(ctx, &weft.Message{Type: 1}, nil))
+			must.OK(t, err)
+			must.OK(t, next.Call(ctx, &weft.Message{Type: 1}, nil))
 			if next.Epoch() <= channel.Epoch() {
 				t.Errorf("the epoch went from %d to %d", channel.Epoch(), next.Epoch())
 			}
 			fabrictest.Eventually(t, "the controller to list the new session", func() bool {
 				return slices.ContainsFunc(list(t, killed, "session", "list"), func(s row) bool { return s.Epoch == next.Epoch() && s.State == "up" })
 			})
-			fails(t, channel.Call(ctx, &weft.Message{Type: 1}, nil), weft.ErrSessionEnded)
-			if fails(t, imported.Put(ctx, []byte("lost"), 0), weft.ErrSessionEnded).Uncertain || string(segment.Bytes()) != "kept" {
+			wefttest.Fails(t, channel.Call(ctx, &weft.Message{Type: 1}, nil), weft.ErrSessionEnded)
+			if wefttest.Fails(t, imported.Put(ctx, []byte("lost"), 0), weft.ErrSessionEnded).Uncertain || string(segment.Bytes()) != "kept" {
 				t.Errorf("a put on a dead handle may have happened; the segment holds %q", segment.Bytes())
 			}
 		})
@@ -71,25 +73,25 @@ func TestTrafficGoesOnWithoutTheControllerAndItsEventsFollow(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, fabric := fabrictest.Context(t), fabrictest.Start(t, fabrictest.Options{Nodes: 3, Proxied: true})
-			n1, n2 := attach(t, fabric.Node(1)), attach(t, fabric.Node(2))
+			n1, n2 := wefttest.Attach(t, fabric.Node(1)), wefttest.Attach(t, fabric.Node(2))
 			_, err := n1.Listen(ctx, "service", &weft.ListenOptions{Handlers: map[uint8]weft.Handler{1: echo}})
-			ok(t, err)
+			must.OK(t, err)
 			channel, err := n2.Dial(ctx, "n1/service", nil)
-			ok(t, err)
+			must.OK(t, err)
 
 			end := outage(t, fabric.Controller)
 			_, err = n2.Import(ctx, "n3/any", nil)
-			fails(t, err, weft.ErrUnreachable) // only a new session needs the controller
+			wefttest.Fails(t, err, weft.ErrUnreachable) // only a new session needs the controller
 			resetLinks(fabric)
-			ok(t, channel.Call(ctx, &weft.Message{Type: 1}, nil))
+			must.OK(t, channel.Call(ctx, &weft.Message{Type: 1}, nil))
 			_, err = n1.Export(ctx, "lasting", 8)
-			ok(t, err)
+			must.OK(t, err)
 			brief, err := n1.Export(ctx, "brief", 8)
-			ok(t, err)
+			must.OK(t, err)
 			imported, err := n2.Import(ctx, "n1/brief", nil)
-			ok(t, err)
-			ok(t, imported.Put(ctx, []byte("x"), 0))
-			ok(t, brief.Unpublish(ctx))
+			must.OK(t, err)
+			must.OK(t, imported.Put(ctx, []byte("x"), 0))
+			must.OK(t, brief.Unpublish(ctx))
 			end()
 
 			fabric.AwaitUp(t)
@@ -109,7 +111,7 @@ func TestTrafficGoesOnWithoutTheControllerAndItsEventsFollow(t *testing.T) {
 			if segments := list(t, fabric.Node(1), "segment", "list"); len(segments) != 1 || segments[0].Name != "lasting" {
 				t.Errorf("the directory has %+v", segments)
 			}
-			ok(t, channel.Call(ctx, &weft.Message{Type: 1}, nil))
+			must.OK(t, channel.Call(ctx, &weft.Message{Type: 1}, nil))
 		})
 	}
 }
@@ -126,15 +128,15 @@ func TestLinkResetsLoseAndRepeatNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fabric := fabrictest.Start(t, fabrictest.Options{Proxied: true, Plaintext: plaintext})
 			group, ctx := errgroup.WithContext(fabrictest.Context(t))
-			owner, user := attach(t, fabric.Node(1)), attach(t, fabric.Node(2))
+			owner, user := wefttest.Attach(t, fabric.Node(1)), wefttest.Attach(t, fabric.Node(2))
 			endpoint, err := owner.Listen(ctx, "stream", nil)
-			ok(t, err)
+			must.OK(t, err)
 			_, err = owner.Export(ctx, "data", 1<<20)
-			ok(t, err)
+			must.OK(t, err)
 			channel, err := user.Dial(ctx, "n1/stream", nil)
-			ok(t, err)
+			must.OK(t, err)
 			imported, err := user.Import(ctx, "n1/data", nil)
-			ok(t, err)
+			must.OK(t, err)
 
 			const messages, rounds = 60000, 60
 			group.Go(func() error {
@@ -149,7 +151,7 @@ func TestLinkResetsLoseAndRepeatNothing(t *testing.T) {
 			})
 			group.Go(func() error {
 				for round := range uint64(rounds) {
-					want, got := noise(byte(round), 1<<20-8), make([]byte, 1<<20-8)
+					want, got := wefttest.Noise(byte(round), 1<<20-8), make([]byte, 1<<20-8)
 					if err := imported.Put(ctx, want, 8); err != nil {
 						return err
 					}
@@ -175,7 +177,7 @@ func TestLinkResetsLoseAndRepeatNothing(t *testing.T) {
 					resets += resetLinks(fabric)
 				}
 			}
-			ok(t, group.Wait())
+			must.OK(t, group.Wait())
 			if resets < 2 {
 				t.Errorf("only %d links were reset", resets)
 			}

@@ -14,26 +14,21 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
-)
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/weftfabric/weft/internal/must"
+)
 
 func read(t *testing.T, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	check(t, err)
+	must.OK(t, err)
 	return data
 }
 
 func build(t *testing.T, flags ...string) string {
 	t.Helper()
 	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte("package main\nfunc main() {}\n"), 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte("package main\nfunc main() {}\n"), 0o600))
 	cmd := exec.Command("go", append(append([]string{"build", "-o", "program"}, flags...), "main.go")...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
@@ -47,18 +42,18 @@ func TestPack(t *testing.T) {
 	const tag = "example.com/weft:1"
 	program := build(t)
 	first, second := program+".1.tar", program+".2.tar"
-	check(t, pack(program, tag, first))
-	check(t, pack(program, tag, second))
+	must.OK(t, pack(program, tag, first))
+	must.OK(t, pack(program, tag, second))
 	if !bytes.Equal(read(t, first), read(t, second)) {
 		t.Error("one program gave two archives")
 	}
 
 	ref, err := name.NewTag(tag)
-	check(t, err)
+	must.OK(t, err)
 	image, err := tarball.ImageFromPath(first, &ref)
-	check(t, err)
+	must.OK(t, err)
 	config, err := image.ConfigFile()
-	check(t, err)
+	must.OK(t, err)
 	if config.OS != "linux" || config.Architecture != runtime.GOARCH || strings.Join(config.Config.Entrypoint, " ") != "/weft" {
 		t.Errorf("the configuration is %+v", config)
 	}
@@ -66,9 +61,9 @@ func TestPack(t *testing.T) {
 	defer root.Close()
 	files := tar.NewReader(root)
 	header, err := files.Next()
-	check(t, err)
+	must.OK(t, err)
 	code, err := io.ReadAll(files)
-	check(t, err)
+	must.OK(t, err)
 	if header.Name != "weft" || header.Mode != 0o755 || !bytes.Equal(code, read(t, program)) {
 		t.Errorf("the first file is %+v", header)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 func TestMain(m *testing.M) {
@@ -47,12 +48,7 @@ func startShard(t *testing.T, node *fabrictest.Node, index int) *fabrictest.Proc
 
 func open(t *testing.T, node *fabrictest.Node) *cache {
 	t.Helper()
-	client, err := weft.Attach(t.Context(), &weft.AttachOptions{Socket: node.Socket})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = client.Close() })
-	c, err := openCache(fabrictest.Context(t), client, 2)
+	c, err := openCache(fabrictest.Context(t), wefttest.Attach(t, node), 2)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,26 +12,19 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 func TestMain(m *testing.M) {
 	fabrictest.Main(m, fabrictest.Suite{Shared: &fabrictest.Options{}})
 }
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func export(t *testing.T, node int, name string, allow ...weft.Rule) (*weft.Client, *weft.Segment) {
 	t.Helper()
-	client, err := weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: fabrictest.Shared().Node(node).Socket})
-	ok(t, err)
-	t.Cleanup(func() { _ = client.Close() })
+	client := wefttest.Attach(t, fabrictest.Shared().Node(node))
 	segment, err := client.Export(fabrictest.Context(t), name, 1<<20+1, allow...)
-	ok(t, err)
+	must.OK(t, err)
 	return client, segment
 }
 
@@ -48,7 +41,7 @@ func start(t *testing.T, args ...string) script {
 
 func (s script) again() script {
 	_, err := fmt.Fprintln(s.Stdin)
-	ok(s.t, err)
+	must.OK(s.t, err)
 	return s
 }
 
@@ -77,17 +70,17 @@ func TestTheMappingIsLiveFollowsAMoveAndSeesRevocation(t *testing.T) {
 	node.Stop(t)
 	t.Cleanup(node.Resume)
 	copy(segment.Bytes()[1<<19:], "changed")
-	ok(t, segment.Signal())
+	must.OK(t, segment.Signal())
 	s.again().sees(segment.Bytes())
 	node.Resume()
 
 	next, err := client.Create(segment.Size(), nil)
-	ok(t, err)
+	must.OK(t, err)
 	copy(next.Bytes(), "moved")
-	ok(t, segment.Rebind(ctx, next))
+	must.OK(t, segment.Rebind(ctx, next))
 	s.again().sees(segment.Bytes())
 
-	ok(t, segment.Unpublish(ctx))
+	must.OK(t, segment.Unpublish(ctx))
 	s.again().fails("has been revoked")
 }
 

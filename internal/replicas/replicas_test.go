@@ -14,25 +14,19 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/peer"
 
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestOneNameStandsForReplicasThatComeAndGo(t *testing.T) {
 	dir := t.TempDir()
-	if err := must(pki.OpenAuthority(t.TempDir(), "f")).Issue(dir, pki.RoleController, "c"); err != nil {
+	if err := must.Get(pki.OpenAuthority(t.TempDir(), "f")).Issue(dir, pki.RoleController, "c"); err != nil {
 		t.Fatal(err)
 	}
-	identity := must(pki.Load(dir))
+	identity := must.Get(pki.Load(dir))
 	port := "0"
 	serve := func(ip string) *grpc.Server {
-		listener := must(net.Listen("tcp", net.JoinHostPort(ip, port)))
+		listener := must.Get(net.Listen("tcp", net.JoinHostPort(ip, port)))
 		_, port, _ = net.SplitHostPort(listener.Addr().String())
 		server := grpc.NewServer(grpc.Creds(credentials.NewTLS(identity.ServerTLS())))
 		healthv1.RegisterHealthServer(server, health.NewServer())
@@ -51,7 +45,7 @@ func TestOneNameStandsForReplicasThatComeAndGo(t *testing.T) {
 		}
 		return *records.Load(), nil
 	}
-	conn := must(dial([]string{"gone:" + port, "replicas:" + port}, identity.ClientTLS(pki.HasRole(pki.RoleController)), lookup))
+	conn := must.Get(dial([]string{"gone:" + port, "replicas:" + port}, identity.ClientTLS(pki.HasRole(pki.RoleController)), lookup))
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()

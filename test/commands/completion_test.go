@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // complete returns what a shell is offered for the last word.
@@ -55,7 +56,7 @@ func TestCompletionOffersLiveNamesAndWords(t *testing.T) {
 func TestCompletionGivesUpOnASilentController(t *testing.T) {
 	t.Parallel()
 	silent, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	ok(t, err)
+	must.OK(t, err)
 	defer silent.Close()
 	if got := complete(t, fabrictest.Shared().Node(1), "top", "--controller", silent.Addr().String(), ""); got != nil {
 		t.Errorf("got %q", got)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // hostile clears the screen by way of both kinds of control, and reverses the text.
@@ -18,16 +19,9 @@ func TestMain(m *testing.M) {
 	fabrictest.Main(m, fabrictest.Suite{Shared: &fabrictest.Options{Nodes: 2}})
 }
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func decode[T any](t *testing.T, text string) (value T) {
 	t.Helper()
-	ok(t, json.Unmarshal([]byte(text), &value))
+	must.OK(t, json.Unmarshal([]byte(text), &value))
 	return value
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 type rates struct {
@@ -88,16 +89,16 @@ func TestTopFitsItsTerminalAndRestoresIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			keyboard, terminal, err := pty.Open()
-			ok(t, err)
+			must.OK(t, err)
 			defer keyboard.Close()
 			defer terminal.Close()
 			modes := func() unix.Termios {
 				m, err := unix.IoctlGetTermios(int(terminal.Fd()), unix.TCGETS)
-				ok(t, err)
+				must.OK(t, err)
 				return *m
 			}
 			before := modes()
-			ok(t, pty.Setsize(keyboard, &pty.Winsize{Cols: 30, Rows: 5}))
+			must.OK(t, pty.Setsize(keyboard, &pty.Winsize{Cols: 30, Rows: 5}))
 			cmd := fabrictest.Shared().Node(1).Command(t, "top", "n1", "--interval", "1h")
 			cmd.Stdin, cmd.Stdout = terminal, terminal
 			top := fabrictest.Spawn(t, cmd)
@@ -117,15 +118,15 @@ func TestTopFitsItsTerminalAndRestoresIt(t *testing.T) {
 			if modes() == before {
 				t.Error("keys still wait for Enter")
 			}
-			ok(t, pty.Setsize(keyboard, &pty.Winsize{Cols: 120, Rows: 40}))
-			ok(t, syscall.Kill(cmd.Process.Pid, syscall.SIGWINCH)) // it is not that process's controlling terminal
+			must.OK(t, pty.Setsize(keyboard, &pty.Winsize{Cols: 120, Rows: 40}))
+			must.OK(t, syscall.Kill(cmd.Process.Pid, syscall.SIGWINCH)) // it is not that process's controlling terminal
 			await("LAST REFUSAL")
 
 			if leave == "" {
-				ok(t, syscall.Kill(cmd.Process.Pid, syscall.SIGTERM))
+				must.OK(t, syscall.Kill(cmd.Process.Pid, syscall.SIGTERM))
 			}
 			_, err = io.WriteString(keyboard, leave)
-			ok(t, err)
+			must.OK(t, err)
 			await("\x1b[?25h\x1b[?1049l")
 			if code := top.ExitCode(t); code != 0 || modes() != before {
 				t.Errorf("exit status %d, and modes %+v for %+v", code, modes(), before)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -98,7 +99,7 @@ func TestChangesAtOnceTakeTurns(t *testing.T) {
 	for _, add := range adds {
 		add.Succeed(t)
 	}
-	config := must(f.Admin.Config(f.ctx, false))
+	config := must.Get(f.Admin.Config(f.ctx, false))
 	var ids []uint32
 	for _, member := range config.GetMembers() {
 		ids = append(ids, member.GetId())
@@ -111,8 +112,8 @@ func TestChangesAtOnceTakeTurns(t *testing.T) {
 func TestListedLabelsOverrideAnAgentsOwn(t *testing.T) {
 	f := start(t, fabrictest.Options{Nodes: 2, AgentFlags: map[string][]string{"n2": {"--label=zone=a,rack=7"}}})
 	owner, other := f.attach(1), f.attach(2)
-	must(owner.Export(f.ctx, "data", 8, "rw:label.zone=b,label.rack=7"))
-	must(other.Export(f.ctx, "data", 8, "rw:label.zone=b,label.rack=7"))
+	must.Get(owner.Export(f.ctx, "data", 8, "rw:label.zone=b,label.rack=7"))
+	must.Get(other.Export(f.ctx, "data", 8, "rw:label.zone=b,label.rack=7"))
 	f.forbids(other, "n1", "")
 	f.prints("node add n2 --set-label zone=b", "", "+ member n2 label zone: b")
 	fabrictest.Eventually(t, "the session's peer to see the label", func() bool {
@@ -124,7 +125,7 @@ func TestListedLabelsOverrideAnAgentsOwn(t *testing.T) {
 	})
 	f.works(f.use(f.attach(2), "n2"))
 	f.prints("node list", "", "rack=7,zone=b")
-	if nodes := must(owner.Nodes(f.ctx, weft.Selector{Labels: map[string]string{"zone": "b"}})); strings.Join(nodes, " ") != "n2" {
+	if nodes := must.Get(owner.Nodes(f.ctx, weft.Selector{Labels: map[string]string{"zone": "b"}})); strings.Join(nodes, " ") != "n2" {
 		t.Errorf("the label selects %v", nodes)
 	}
 }

@@ -7,6 +7,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // etcd looks at a fabric's external etcd.
@@ -16,12 +18,12 @@ type etcd struct {
 }
 
 func (f fabric) etcd() etcd {
-	client := must(clientv3.New(clientv3.Config{Endpoints: f.EtcdEndpoints()}))
+	client := must.Get(clientv3.New(clientv3.Config{Endpoints: f.EtcdEndpoints()}))
 	f.t.Cleanup(func() { _ = client.Close() })
 	return etcd{client: client, ctx: f.ctx}
 }
 
 func (e etcd) has(suffix string) bool {
-	keys := must(e.client.Get(e.ctx, "/weft/", clientv3.WithPrefix(), clientv3.WithKeysOnly())).Kvs
+	keys := must.Get(e.client.Get(e.ctx, "/weft/", clientv3.WithPrefix(), clientv3.WithKeysOnly())).Kvs
 	return slices.ContainsFunc(keys, func(kv *mvccpb.KeyValue) bool { return strings.HasSuffix(string(kv.Key), suffix) })
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -26,13 +28,6 @@ func start(t *testing.T, o fabrictest.Options) fabric {
 	t.Helper()
 	t.Parallel()
 	return fabric{Fabric: fabrictest.Start(t, o), t: t, ctx: fabrictest.Context(t)}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 // spawn starts "weft command" with input on its standard input.
@@ -60,9 +55,7 @@ func (f fabric) refuses(command, input, want string) {
 }
 
 func (f fabric) attach(node int) *weft.Client {
-	client := must(weft.Attach(f.ctx, &weft.AttachOptions{Socket: f.Node(node).Socket}))
-	f.t.Cleanup(func() { _ = client.Close() })
-	return client
+	return wefttest.Attach(f.t, f.Node(node))
 }
 
 // exporters returns a client of each node, from index 1, that exports "data".
@@ -70,7 +63,7 @@ func (f fabric) exporters() []*weft.Client {
 	clients := []*weft.Client{nil}
 	for i := range f.Nodes {
 		client := f.attach(i + 1)
-		must(client.Export(f.ctx, "data", 8))
+		must.Get(client.Export(f.ctx, "data", 8))
 		clients = append(clients, client)
 	}
 	return clients

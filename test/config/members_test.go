@@ -8,11 +8,12 @@ import (
 	"testing"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
 func (f fabric) publishes(node string) bool {
-	return slices.ContainsFunc(must(f.Admin.Entries(f.ctx, weftv1.EntryKind_ENTRY_KIND_SEGMENT)), func(e *weftv1.Entry) bool { return e.GetNode() == node })
+	return slices.ContainsFunc(must.Get(f.Admin.Entries(f.ctx, weftv1.EntryKind_ENTRY_KIND_SEGMENT)), func(e *weftv1.Entry) bool { return e.GetNode() == node })
 }
 
 func TestDisableAndEnable(t *testing.T) {
@@ -66,7 +67,7 @@ func TestARemovedNodeStaysOut(t *testing.T) {
 
 	f.Node(2).Restart(t)
 	fabrictest.Eventually(t, "n2 to store the removal", func() bool {
-		return strings.Contains(string(must(os.ReadFile(filepath.Join(f.Node(2).StateDir(), "config.json")))), `"n3"`)
+		return strings.Contains(string(must.Get(os.ReadFile(filepath.Join(f.Node(2).StateDir(), "config.json")))), `"n3"`)
 	})
 	f.Controller.Kill()
 	for node := 1; node <= 2; node++ {

@@ -9,23 +9,25 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 func TestADeadAMisleadingAndAGoodAddress(t *testing.T) {
 	t.Parallel()
 	ctx, f := fabrictest.Context(t), fabrictest.Start(t, fabrictest.Options{})
 	silent, err := net.Listen("tcp", "127.0.0.1:0") // never accepts
-	ok(t, err)
+	must.OK(t, err)
 	defer silent.Close()
 	closed, err := net.Listen("tcp", "127.0.0.9:0")
-	ok(t, err)
-	ok(t, closed.Close())
+	must.OK(t, err)
+	must.OK(t, closed.Close())
 	bad := "--advertise=" + strings.Join([]string{closed.Addr().String(), silent.Addr().String(), f.Node(2).Address()}, ",")
 	n3, n4 := f.AddNode(t, bad+",127.0.0.1"), f.AddNode(t, bad)
 	f.AwaitUp(t)
 	offer(t, f.Node(2), "data") // what a careless dialler would find
 
-	client := attach(t, f.Node(1))
+	client := wefttest.Attach(t, f.Node(1))
 	reach(t, client, offer(t, n3, "data"))
 	// A session would let n4 dial back. A ping has only n4's addresses.
 	if _, err := client.Ping(ctx, n4.Name()); !errors.Is(err, weft.ErrUnreachable) {
@@ -39,7 +41,7 @@ func TestIPv6Loopback(t *testing.T) {
 	if addresses := describe(t, f, f.Node(2)).GetAddresses(); len(addresses) != 1 || !strings.HasPrefix(addresses[0], "[::1]:") {
 		t.Errorf("n2 advertises %q", addresses)
 	}
-	reach(t, attach(t, f.Node(1)), offer(t, f.Node(2), "data"))
+	reach(t, wefttest.Attach(t, f.Node(1)), offer(t, f.Node(2), "data"))
 }
 
 func TestHostNames(t *testing.T) {
@@ -51,13 +53,13 @@ func TestHostNames(t *testing.T) {
 	if addresses := describe(t, f, n2).GetAddresses(); len(addresses) != 1 || !strings.HasPrefix(addresses[0], "localhost:") {
 		t.Errorf("n2 advertises %q", addresses)
 	}
-	reach(t, attach(t, f.Node(1)), offer(t, n2, "data"))
+	reach(t, wefttest.Attach(t, f.Node(1)), offer(t, n2, "data"))
 }
 
 func TestAChangedAddress(t *testing.T) {
 	t.Parallel()
 	f := fabrictest.Start(t, fabrictest.Options{})
-	client, moved := attach(t, f.Node(1)), f.Node(2)
+	client, moved := wefttest.Attach(t, f.Node(1)), f.Node(2)
 	data := offer(t, moved, "data")
 	pings := func() bool { _, err := client.Ping(t.Context(), moved.Name()); return err == nil }
 	before := reach(t, client, data)

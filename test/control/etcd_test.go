@@ -11,6 +11,8 @@ import (
 
 	"github.com/weftfabric/weft/internal/admin"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 	"github.com/weftfabric/weft/test/traffic"
 )
@@ -22,14 +24,14 @@ func backUp(t *testing.T, etcd *fabrictest.Daemon) (backup string) {
 	backup = t.TempDir()
 	etcd.Stop(t)
 	defer etcd.Resume()
-	ok(t, os.CopyFS(backup, os.DirFS(etcd.StateDir())))
+	must.OK(t, os.CopyFS(backup, os.DirFS(etcd.StateDir())))
 	return backup
 }
 
 func restore(t *testing.T, etcd *fabrictest.Daemon, backup string) {
 	etcd.Kill()
-	ok(t, os.RemoveAll(etcd.StateDir()))
-	ok(t, os.CopyFS(etcd.StateDir(), os.DirFS(backup)))
+	must.OK(t, os.RemoveAll(etcd.StateDir()))
+	must.OK(t, os.CopyFS(etcd.StateDir(), os.DirFS(backup)))
 	etcd.Restart(t)
 }
 
@@ -44,10 +46,10 @@ func TestAControllerRestartedUnderLoad(t *testing.T) {
 	for range 2 {
 		f.Controller.Restart(t)
 		// Only agents that are back can report this.
-		segment, err := attach(t, f.Node(2)).Export(t.Context(), "news", 1)
-		ok(t, err)
+		segment, err := wefttest.Attach(t, f.Node(2)).Export(t.Context(), "news", 1)
+		must.OK(t, err)
 		awaitSegments(t, f.Admin, "n1/w1", "n2/news", "n2/w2")
-		ok(t, segment.Close())
+		must.OK(t, segment.Close())
 		load.AwaitListed(f)
 	}
 	load.AwaitFlowing()
@@ -85,10 +87,10 @@ func TestAnEmptyOrAnOlderEtcd(t *testing.T) {
 			// The agents bring back what etcd has lost, and their session goes on.
 			latest, ends := epochOf(load), load.Total().Ends
 			forget()
-			segment, err := attach(t, f.Node(2)).Export(t.Context(), "news", 1)
-			ok(t, err)
+			segment, err := wefttest.Attach(t, f.Node(2)).Export(t.Context(), "news", 1)
+			must.OK(t, err)
 			awaitSegments(t, f.Admin, "n1/w1", "n2/news", "n2/w2")
-			ok(t, segment.Close())
+			must.OK(t, segment.Close())
 			load.AwaitListed(f)
 			hello := &weftv1.LinkHello{
 				MinVersion: 1, MaxVersion: 1, Purpose: weftv1.LinkPurpose_LINK_PURPOSE_SESSION, Epoch: first,
@@ -119,14 +121,14 @@ func TestAnEmptyOrAnOlderEtcd(t *testing.T) {
 
 func dialEtcd(t *testing.T, f *fabrictest.Fabric) *clientv3.Client {
 	etcd, err := clientv3.New(clientv3.Config{Endpoints: f.EtcdEndpoints(), Logger: zap.NewNop()})
-	ok(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = etcd.Close() })
 	return etcd
 }
 
 func leases(t *testing.T, etcd *clientv3.Client) []clientv3.LeaseStatus {
 	response, err := etcd.Leases(fabrictest.Context(t))
-	ok(t, err)
+	must.OK(t, err)
 	if len(response.Leases) == 0 {
 		t.Fatal("no controller holds a lease")
 	}
@@ -138,7 +140,7 @@ func leases(t *testing.T, etcd *clientv3.Client) []clientv3.LeaseStatus {
 func awaitAgreement(t *testing.T, f *fabrictest.Fabric, etcd *clientv3.Client, want ...string) {
 	t.Helper()
 	first, err := admin.Dial([]string{f.Controller.Address()}, f.Dir.AdminCredentials())
-	ok(t, err)
+	must.OK(t, err)
 	defer first.Close()
 	awaitSegments(t, first, want...)
 	if got := storedSegments(t, etcd); !slices.Equal(got, want) {
@@ -148,7 +150,7 @@ func awaitAgreement(t *testing.T, f *fabrictest.Fabric, etcd *clientv3.Client, w
 
 func storedSegments(t *testing.T, etcd *clientv3.Client) (addresses []string) {
 	response, err := etcd.Get(fabrictest.Context(t), directory, clientv3.WithPrefix())
-	ok(t, err)
+	must.OK(t, err)
 	for _, kv := range response.Kvs {
 		parts := strings.Split(strings.TrimPrefix(string(kv.Key), directory), "/") // node, namespace, name, kind
 		addresses = append(addresses, parts[0]+"/"+parts[2])
@@ -163,7 +165,7 @@ func TestARevokedLease(t *testing.T) {
 	revoked := leases(t, etcd)
 	for _, lease := range revoked {
 		_, err := etcd.Revoke(t.Context(), lease.ID)
-		ok(t, err)
+		must.OK(t, err)
 	}
 	fabrictest.Eventually(t, "the controller to take another lease", func() bool {
 		response, err := etcd.Leases(t.Context())
@@ -171,7 +173,7 @@ func TestARevokedLease(t *testing.T) {
 	})
 	after := offer(t, f.Node(2), "after")
 	awaitAgreement(t, f, etcd, before, after)
-	reach(t, attach(t, f.Node(1)), after)
+	reach(t, wefttest.Attach(t, f.Node(1)), after)
 	requireNobodyExpired(t, f)
 }
 
@@ -187,17 +189,17 @@ func TestACompactionDuringABrokenWatch(t *testing.T) {
 		f.Etcd[0].Restart(t)
 		etcd := dialEtcd(t, f)
 		_, err := etcd.Delete(ctx, directory, clientv3.WithPrefix()) // the change that it misses
-		ok(t, err)
+		must.OK(t, err)
 		latest, err := etcd.Put(ctx, "/unrelated", "")
-		ok(t, err)
+		must.OK(t, err)
 		_, err = etcd.Compact(ctx, latest.Header.GetRevision(), clientv3.WithCompactPhysical())
-		ok(t, err)
+		must.OK(t, err)
 		f.Controller.Resume()
 		fabrictest.Eventually(t, "the controller to repair the directory", func() bool { return len(storedSegments(t, etcd)) > 0 })
 		awaitAgreement(t, f, etcd, kept)
 		return strings.Contains(f.Controller.Log(), "compacted")
 	})
-	reach(t, attach(t, f.Node(1)), kept)
+	reach(t, wefttest.Attach(t, f.Node(1)), kept)
 }
 
 // A replica with no agent makes no write whose failure would tell it.
@@ -211,7 +213,7 @@ func TestAnOlderEtcdUnderIdleReplicas(t *testing.T) {
 	etcd := dialEtcd(t, f)
 	for range 50 {
 		_, err := etcd.Put(t.Context(), "/unrelated", "")
-		ok(t, err)
+		must.OK(t, err)
 	}
 	forgotten := f.AddNode(t)
 	f.AwaitUp(t)
@@ -222,7 +224,7 @@ func TestAnOlderEtcdUnderIdleReplicas(t *testing.T) {
 	restore(t, f.Etcd[0], backup)
 	for _, controller := range f.Controllers {
 		replica, err := admin.Dial([]string{controller.Address()}, f.Dir.AdminCredentials())
-		ok(t, err)
+		must.OK(t, err)
 		defer replica.Close()
 		fabrictest.Eventually(t, controller.Name()+" to forget n2, as etcd has", func() bool {
 			nodes, err := replica.Nodes(t.Context())

@@ -13,32 +13,19 @@ import (
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/admin"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 	"github.com/weftfabric/weft/test/traffic"
 )
 
 func TestMain(m *testing.M) { fabrictest.Main(m, fabrictest.Suite{Roles: traffic.Roles}) }
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func attach(t *testing.T, node *fabrictest.Node) *weft.Client {
-	t.Helper()
-	client, err := weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: node.Socket})
-	ok(t, err)
-	t.Cleanup(func() { _ = client.Close() })
-	return client
-}
-
 // offer exports a segment that holds its node's name, and returns its node/name.
 func offer(t *testing.T, node *fabrictest.Node, name string) string {
 	t.Helper()
-	segment, err := attach(t, node).Export(fabrictest.Context(t), name, int64(len(node.Name())))
-	ok(t, err)
+	segment, err := wefttest.Attach(t, node).Export(fabrictest.Context(t), name, int64(len(node.Name())))
+	must.OK(t, err)
 	copy(segment.Bytes(), node.Name())
 	return node.Name() + "/" + name
 }
@@ -48,10 +35,10 @@ func reach(t *testing.T, client *weft.Client, address string) uint64 {
 	t.Helper()
 	ctx := fabrictest.Context(t)
 	imported, err := client.Import(ctx, address, &weft.ImportOptions{Wait: true})
-	ok(t, err)
+	must.OK(t, err)
 	defer imported.Close()
 	got := make([]byte, imported.Size())
-	ok(t, imported.Get(ctx, got, 0))
+	must.OK(t, imported.Get(ctx, got, 0))
 	if !strings.HasPrefix(address, string(got)+"/") {
 		t.Fatalf("%s led to %q", address, got)
 	}
@@ -70,7 +57,7 @@ func awaitSegments(t *testing.T, controller *admin.Client, want ...string) {
 func describe(t *testing.T, f *fabrictest.Fabric, node *fabrictest.Node) *weftv1.Node {
 	t.Helper()
 	nodes, err := f.Admin.Nodes(t.Context())
-	ok(t, err)
+	must.OK(t, err)
 	k := slices.IndexFunc(nodes, func(n *weftv1.Node) bool { return n.GetName() == node.Name() })
 	if k < 0 {
 		t.Fatal("the controller does not list", node.Name())
@@ -81,7 +68,7 @@ func describe(t *testing.T, f *fabrictest.Fabric, node *fabrictest.Node) *weftv1
 func TestAnAgentKilledForGood(t *testing.T) {
 	t.Parallel()
 	ctx, f := fabrictest.Context(t), fabrictest.Start(t, fabrictest.Options{})
-	survivor, lost := attach(t, f.Node(1)), attach(t, f.Node(2))
+	survivor, lost := wefttest.Attach(t, f.Node(1)), wefttest.Attach(t, f.Node(2))
 	kept, doomed := offer(t, f.Node(1), "kept"), offer(t, f.Node(2), "doomed")
 	awaitSegments(t, f.Admin, kept, doomed)
 
@@ -89,15 +76,15 @@ func TestAnAgentKilledForGood(t *testing.T) {
 	_, err := lost.Listen(ctx, "service", &weft.ListenOptions{Handlers: map[uint8]weft.Handler{
 		1: func(_ context.Context, r *weft.Request) { r.Detach(); close(arrived) },
 	}})
-	ok(t, err)
+	must.OK(t, err)
 	channel, err := survivor.Dial(ctx, "n2/service", nil)
-	ok(t, err)
+	must.OK(t, err)
 	imported, err := survivor.Import(ctx, doomed, nil)
-	ok(t, err)
+	must.OK(t, err)
 	joined := make(chan error, 1)
 	go func() { _, err := lost.Join(ctx, "pair", 2, nil); joined <- err }()
 	group, err := survivor.Join(ctx, "pair", 2, nil)
-	ok(t, errors.Join(err, <-joined))
+	must.OK(t, errors.Join(err, <-joined))
 
 	waits := map[string]func() error{
 		"a call":    func() error { return channel.Call(ctx, &weft.Message{Type: 1}, nil) },

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 	"github.com/weftfabric/weft/test/traffic"
 )
@@ -55,7 +56,7 @@ func testOutage(t *testing.T, length time.Duration) {
 			}
 			load.AwaitFlowing()
 			near, far := offer(t, f.Node(1), "near"), offer(t, f.Node(2), "far")
-			client := attach(t, f.Node(1))
+			client := wefttest.Attach(t, f.Node(1))
 			reach(t, client, near)
 			reach(t, client, far)
 			idle := offer(t, f.Node(3), "idle")

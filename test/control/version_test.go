@@ -21,13 +21,15 @@ import (
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
 func credentialsOf(t *testing.T, node *fabrictest.Node) *pki.Credentials {
 	loaded, err := pki.Load(node.Credentials())
-	ok(t, err)
+	must.OK(t, err)
 	return loaded
 }
 
@@ -35,13 +37,13 @@ func credentialsOf(t *testing.T, node *fabrictest.Node) *pki.Credentials {
 func greet(t *testing.T, from, to *fabrictest.Node, hello *weftv1.LinkHello) *weftv1.LinkHello {
 	t.Helper()
 	conn, err := tls.Dial("tcp", to.Address(), credentialsOf(t, from).ClientTLS(pki.HasRole(pki.RoleNode)))
-	ok(t, err)
+	must.OK(t, err)
 	defer conn.Close()
-	ok(t, conn.SetDeadline(time.Now().Add(fabrictest.Timeout)))
+	must.OK(t, conn.SetDeadline(time.Now().Add(fabrictest.Timeout)))
 	_, err = protodelim.MarshalTo(conn, hello)
-	ok(t, err)
+	must.OK(t, err)
 	answer := &weftv1.LinkHello{}
-	ok(t, protodelim.UnmarshalFrom(bufio.NewReader(conn), answer))
+	must.OK(t, protodelim.UnmarshalFrom(bufio.NewReader(conn), answer))
 	return answer
 }
 
@@ -75,7 +77,7 @@ func TestAPeerOfAnotherVersion(t *testing.T) {
 
 	// n2's address now leads to such a peer, and n2 is frozen so that it cannot dial.
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", credentialsOf(t, f.Node(2)).ServerTLS())
-	ok(t, err)
+	must.OK(t, err)
 	defer listener.Close()
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -86,7 +88,7 @@ func TestAPeerOfAnotherVersion(t *testing.T) {
 		}
 	}()
 	f.Node(2).AddFlags("--advertise=" + listener.Addr().String())
-	client := attach(t, f.Node(1))
+	client := wefttest.Attach(t, f.Node(1))
 	fabrictest.Eventually(t, "an import to meet the peer before n2 is marked down", func() bool {
 		f.Node(2).Restart(t)
 		f.AwaitUp(t)
@@ -102,13 +104,13 @@ func TestAClientOfAnotherVersion(t *testing.T) {
 	f := fabrictest.Start(t, fabrictest.Options{Nodes: 1})
 	hello := func(version int) *local.Reply {
 		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: f.Node(1).Socket})
-		ok(t, err)
+		must.OK(t, err)
 		defer conn.Close()
 		text := fmt.Sprintf(`{"id":1,"op":"hello","later":true,"hello":{"version":%d,"secret":"s","later":[1]}}`, version)
 		_, err = conn.Write(append(binary.LittleEndian.AppendUint32([]byte("WEFT"), uint32(len(text))), text...))
-		ok(t, err)
+		must.OK(t, err)
 		reply, files, err := local.Read[local.Reply](conn)
-		ok(t, err)
+		must.OK(t, err)
 		port.CloseFiles(files)
 		return reply
 	}
@@ -127,11 +129,11 @@ func TestAnAgentOfAnotherVersionAtTheController(t *testing.T) {
 	f := fabrictest.Start(t, fabrictest.Options{Nodes: 1})
 	config := credentialsOf(t, f.Node(1)).ClientTLS(pki.HasRole(pki.RoleController))
 	conn, err := grpc.NewClient(f.Controller.Address(), grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
-	ok(t, err)
+	must.OK(t, err)
 	defer conn.Close()
 	stream, err := weftv1.NewControlServiceClient(conn).Attach(fabrictest.Context(t))
-	ok(t, err)
-	ok(t, stream.Send(&weftv1.AttachRequest{Body: &weftv1.AttachRequest_Hello{Hello: &weftv1.Hello{Version: 77, Incarnation: 1}}}))
+	must.OK(t, err)
+	must.OK(t, stream.Send(&weftv1.AttachRequest{Body: &weftv1.AttachRequest_Hello{Hello: &weftv1.Hello{Version: 77, Incarnation: 1}}}))
 	if _, err = stream.Recv(); err == nil {
 		t.Fatal("it was admitted")
 	}

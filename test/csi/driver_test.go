@@ -13,6 +13,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 func TestAVolumeServesItsPodUntilUnpublished(t *testing.T) {
@@ -20,23 +21,23 @@ func TestAVolumeServesItsPodUntilUnpublished(t *testing.T) {
 	ctx := fabrictest.Context(t)
 	n1, _ := startNodes(t)
 	p := n1.run("web", "front")
-	equal(t, must(os.Stat(p.socket)).Mode().Perm(), 0o666)
+	equal(t, must.Get(os.Stat(p.socket)).Mode().Perm(), 0o666)
 	if out := n1.Run(t, "check", "--agent", p.socket); !strings.Contains(out, "service account web/front") || !strings.Contains(out, "2 up: n1 n2") {
 		t.Errorf("weft check printed %q", out)
 	}
-	must(p.attach().Export(ctx, "table", 4096))
-	ok(t, p.publish())
+	must.Get(p.attach().Export(ctx, "table", 4096))
+	must.OK(t, p.publish())
 	mapsMemory := func() bool {
-		return strings.Contains(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", n1.Pid())))), "memfd:weft-")
+		return strings.Contains(string(must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/maps", n1.Pid())))), "memfd:weft-")
 	}
 	equal(t, mapsMemory(), true)
 
-	ok(t, os.WriteFile(filepath.Join(p.request.GetTargetPath(), "litter"), nil, 0o600))
-	ok(t, p.unpublish())
+	must.OK(t, os.WriteFile(filepath.Join(p.request.GetTargetPath(), "litter"), nil, 0o600))
+	must.OK(t, p.unpublish())
 	equal(t, mapsMemory(), false)
-	equal(t, len(must(os.ReadDir(filepath.Dir(p.request.GetTargetPath())))), 0)
-	ok(t, p.unpublish())
-	must(n1.run("web", "front").attach().Export(ctx, "table", 4096))
+	equal(t, len(must.Get(os.ReadDir(filepath.Dir(p.request.GetTargetPath())))), 0)
+	must.OK(t, p.unpublish())
+	must.Get(n1.run("web", "front").attach().Export(ctx, "table", 4096))
 }
 
 func TestBadRequestsAreRefused(t *testing.T) {
@@ -56,9 +57,9 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		equal(t, status.Code(p.unpublish()), codes.InvalidArgument)
 	}
 	linked := n1.schedule("web", "front")
-	ok(t, os.Symlink(outside, linked.request.GetTargetPath()))
+	must.OK(t, os.Symlink(outside, linked.request.GetTargetPath()))
 	equal(t, status.Code(linked.publish()), codes.FailedPrecondition)
-	equal(t, len(must(os.ReadDir(outside))), 0)
+	equal(t, len(must.Get(os.ReadDir(outside))), 0)
 	equal(t, status.Code(n1.run("web", "front").with(map[string]string{prefix + "pod.namespace": "db"}).publish()), codes.AlreadyExists)
 }
 
@@ -67,9 +68,9 @@ func TestPodsRideThroughARestart(t *testing.T) {
 	ctx := fabrictest.Context(t)
 	n1, _ := startNodes(t)
 	p, gone := n1.run("web", "front"), n1.run("web", "front")
-	copy(must(p.attach().Export(ctx, "table", 4096)).Bytes(), "kept")
+	copy(must.Get(p.attach().Export(ctx, "table", 4096)).Bytes(), "kept")
 	n1.Kill()
-	ok(t, os.RemoveAll(gone.request.GetTargetPath()))
+	must.OK(t, os.RemoveAll(gone.request.GetTargetPath()))
 	var late *weft.Client
 	attached := make(chan error)
 	go func() {
@@ -81,13 +82,13 @@ func TestPodsRideThroughARestart(t *testing.T) {
 		attached <- err
 	}()
 	n1.Restart(t)
-	ok(t, <-attached)
+	must.OK(t, <-attached)
 	defer late.Close()
 	is(t, errOf(late.Export(ctx, "table", 1)), weft.ErrNameTaken)
-	equal(t, string(must(must(late.Import(ctx, "table", &weft.ImportOptions{Wait: true})).Map(ctx)).Bytes()[:4]), "kept")
+	equal(t, string(must.Get(must.Get(late.Import(ctx, "table", &weft.ImportOptions{Wait: true})).Map(ctx)).Bytes()[:4]), "kept")
 	is(t, errOf(os.Stat(gone.request.GetTargetPath())), fs.ErrNotExist)
-	equal(t, len(must(os.ReadDir(filepath.Join(n1.StateDir(), "volumes")))), 1)
+	equal(t, len(must.Get(os.ReadDir(filepath.Join(n1.StateDir(), "volumes")))), 1)
 	n1.register()
-	ok(t, gone.unpublish())
-	ok(t, p.unpublish())
+	must.OK(t, gone.unpublish())
+	must.OK(t, p.unpublish())
 }

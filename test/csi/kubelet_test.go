@@ -17,6 +17,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 func TestMain(m *testing.M) { fabrictest.Main(m, fabrictest.Suite{}) }
@@ -37,7 +38,7 @@ func startNodes(t *testing.T) (*kubelet, *kubelet) {
 	kubelets, flags := []*kubelet{{t: t}, {t: t}}, make(map[string][]string)
 	for i, name := range []string{"n1", "n2"} {
 		kubelets[i].dir = fabrictest.TempDir(t)
-		ok(t, os.Mkdir(filepath.Join(kubelets[i].dir, "pods"), 0o750))
+		must.OK(t, os.Mkdir(filepath.Join(kubelets[i].dir, "pods"), 0o750))
 		flags[name] = []string{"--kubelet-dir", kubelets[i].dir}
 	}
 	f := fabrictest.Start(t, fabrictest.Options{AgentFlags: flags})
@@ -49,24 +50,24 @@ func startNodes(t *testing.T) (*kubelet, *kubelet) {
 }
 
 func (k *kubelet) dial(socket string) *grpc.ClientConn {
-	conn := must(grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials())))
+	conn := must.Get(grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials())))
 	k.t.Cleanup(func() { conn.Close() })
 	return conn
 }
 
 func (k *kubelet) register() {
 	t, ctx := k.t, fabrictest.Context(k.t)
-	sockets := must(filepath.Glob(filepath.Join(k.dir, "plugins_registry", "*")))
+	sockets := must.Get(filepath.Glob(filepath.Join(k.dir, "plugins_registry", "*")))
 	equal(t, len(sockets), 1)
 	registrar := registration.NewRegistrationClient(k.dial(sockets[0]))
-	info := must(registrar.GetInfo(ctx, &registration.InfoRequest{}))
+	info := must.Get(registrar.GetInfo(ctx, &registration.InfoRequest{}))
 	equal(t, info.GetType()+" "+info.GetName(), "CSIPlugin csi.weftfabric.io")
-	equal(t, must(os.Stat(info.GetEndpoint())).Mode().Perm(), 0o600)
+	equal(t, must.Get(os.Stat(info.GetEndpoint())).Mode().Perm(), 0o600)
 	conn := k.dial(info.GetEndpoint())
-	equal(t, must(spec.NewIdentityClient(conn).GetPluginInfo(ctx, &spec.GetPluginInfoRequest{})).GetName(), info.GetName())
+	equal(t, must.Get(spec.NewIdentityClient(conn).GetPluginInfo(ctx, &spec.GetPluginInfoRequest{})).GetName(), info.GetName())
 	k.driver = spec.NewNodeClient(conn)
-	equal(t, must(k.driver.NodeGetInfo(ctx, &spec.NodeGetInfoRequest{})).GetNodeId(), k.Name())
-	must(registrar.NotifyRegistrationStatus(ctx, &registration.RegistrationStatus{PluginRegistered: true}))
+	equal(t, must.Get(k.driver.NodeGetInfo(ctx, &spec.NodeGetInfoRequest{})).GetNodeId(), k.Name())
+	must.Get(registrar.NotifyRegistrationStatus(ctx, &registration.RegistrationStatus{PluginRegistered: true}))
 }
 
 type pod struct {
@@ -80,9 +81,9 @@ type pod struct {
 func (k *kubelet) schedule(namespace, account string) *pod {
 	uid := strings.ToLower(rand.Text()) + "-0123456789"
 	target := filepath.Join(k.dir, "pods", uid, "volumes", "kubernetes.io~csi", "weft-with-a-long-name", "mount")
-	ok(k.t, os.MkdirAll(filepath.Dir(target), 0o750))
+	must.OK(k.t, os.MkdirAll(filepath.Dir(target), 0o750))
 	mount := filepath.Join(fabrictest.TempDir(k.t), "weft")
-	ok(k.t, os.Symlink(target, mount))
+	must.OK(k.t, os.Symlink(target, mount))
 	return &pod{k, &spec.NodePublishVolumeRequest{
 		VolumeId: "csi-" + uid, TargetPath: target,
 		VolumeCapability: &spec.VolumeCapability{AccessType: &spec.VolumeCapability_Mount{Mount: &spec.VolumeCapability_MountVolume{}}},
@@ -95,7 +96,7 @@ func (k *kubelet) schedule(namespace, account string) *pod {
 
 func (k *kubelet) run(namespace, account string) *pod {
 	p := k.schedule(namespace, account)
-	ok(k.t, p.publish())
+	must.OK(k.t, p.publish())
 	return p
 }
 
@@ -117,24 +118,12 @@ func (p *pod) attach() *weft.Client { return attach(p.t, p.socket) }
 func attach(t *testing.T, socket string) *weft.Client {
 	t.Helper()
 	client, err := weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: socket})
-	ok(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { client.Close() })
 	return client
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func errOf[T any](_ T, err error) error { return err }
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	is(t, err, nil)
-}
 
 func is(t *testing.T, err, want error) {
 	t.Helper()

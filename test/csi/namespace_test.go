@@ -6,6 +6,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	pb "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -15,9 +16,9 @@ func TestAnotherNamespaceLearnsNothingUntilItIsNamed(t *testing.T) {
 	n1, n2 := startNodes(t)
 	owner, web := n1.run("web", "front").attach(), &weft.ImportOptions{Namespace: "web"}
 	for _, k := range []*kubelet{n1, n2} {
-		segment := must(owner.Export(ctx, "table", 4, "rw:*"))
+		segment := must.Get(owner.Export(ctx, "table", 4, "rw:*"))
 		copy(segment.Bytes(), "rows")
-		must(k.run("web", "back").attach().Import(ctx, "table", &weft.ImportOptions{Wait: true}))
+		must.Get(k.run("web", "back").attach().Import(ctx, "table", &weft.ImportOptions{Wait: true}))
 		p := k.run("db", "reader")
 		stranger := p.attach()
 		for _, node := range []string{"n1/", ""} {
@@ -29,13 +30,13 @@ func TestAnotherNamespaceLearnsNothingUntilItIsNamed(t *testing.T) {
 		request := &pb.ImportRequest{Target: &pb.Target{Name: "n1/table", Namespace: "web"}}
 		equal(t, errOf(gateway.Import(ctx, request)) != nil, true)
 
-		ok(t, segment.Republish(ctx, "rw:*", "read:serviceaccount=db/reader"))
-		ok(t, errOf(gateway.Import(ctx, request)))
-		is(t, errOf(must(stranger.Import(ctx, "table", web)).Map(ctx)), weft.ErrNotMappable)
+		must.OK(t, segment.Republish(ctx, "rw:*", "read:serviceaccount=db/reader"))
+		must.OK(t, errOf(gateway.Import(ctx, request)))
+		is(t, errOf(must.Get(stranger.Import(ctx, "table", web)).Map(ctx)), weft.ErrNotMappable)
 		equal(t, k.Run(t, "segment", "get", "table", "--namespace", "web", "--agent", p.socket), "rows")
 		is(t, errOf(k.run("db", "other").attach().Import(ctx, "n1/table", web)), weft.ErrPermission)
-		ok(t, must(stranger.Export(ctx, "table", 1)).Close())
-		ok(t, segment.Close())
+		must.OK(t, must.Get(stranger.Export(ctx, "table", 1)).Close())
+		must.OK(t, segment.Close())
 	}
 }
 
@@ -44,14 +45,14 @@ func TestAHostIsNotAPodOfDefault(t *testing.T) {
 	ctx := fabrictest.Context(t)
 	n1, _ := startNodes(t)
 	host, inPod := attach(t, n1.Socket), n1.run("default", "default").attach()
-	ofHost := must(host.Export(ctx, "table", 1, "rw:*", "rw:namespace=default"))
-	must(inPod.Export(ctx, "table", 2, "rw:*", "rw:namespace=default"))
-	equal(t, must(inPod.Import(ctx, "table", &weft.ImportOptions{Namespace: "default"})).Size(), 2)
+	ofHost := must.Get(host.Export(ctx, "table", 1, "rw:*", "rw:namespace=default"))
+	must.Get(inPod.Export(ctx, "table", 2, "rw:*", "rw:namespace=default"))
+	equal(t, must.Get(inPod.Import(ctx, "table", &weft.ImportOptions{Namespace: "default"})).Size(), 2)
 	hosts := &weft.ImportOptions{Namespace: "default.hosts"}
 	is(t, errOf(inPod.Import(ctx, "n1/table", hosts)), weft.ErrPermission)
 	is(t, errOf(host.Import(ctx, "n1/table", &weft.ImportOptions{Namespace: "default.pods"})), weft.ErrPermission)
-	ok(t, ofHost.Republish(ctx, "read:namespace=default.pods"))
-	equal(t, must(inPod.Import(ctx, "n1/table", hosts)).Size(), 1)
+	must.OK(t, ofHost.Republish(ctx, "read:namespace=default.pods"))
+	equal(t, must.Get(inPod.Import(ctx, "n1/table", hosts)).Size(), 1)
 
 	// Were the namespace shared, the two sizes would clash.
 	joined := make(chan error, 5)
@@ -61,6 +62,6 @@ func TestAHostIsNotAPodOfDefault(t *testing.T) {
 		}
 	}
 	for range cap(joined) {
-		ok(t, <-joined)
+		must.OK(t, <-joined)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/weftfabric/weft/internal/doctor"
 	"github.com/weftfabric/weft/internal/fabricconfig"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // unprivileged makes file modes bind cmd, even if the test runs as root.
@@ -25,7 +26,7 @@ func unprivileged(t *testing.T, cmd *exec.Cmd) *exec.Cmd {
 	}
 	const nobody = 65534
 	program, err := os.Open(cmd.Path) // its folder may be closed to others
-	ok(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = program.Close() })
 	cmd.Path, cmd.ExtraFiles = "/proc/self/fd/3", []*os.File{program}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
@@ -35,10 +36,10 @@ func unprivileged(t *testing.T, cmd *exec.Cmd) *exec.Cmd {
 func TestBadSockets(t *testing.T) {
 	t.Parallel()
 	dir := fabrictest.TempDir(t)
-	ok(t, os.Chmod(dir, 0o755))
+	must.OK(t, os.Chmod(dir, 0o755))
 	listen := func(name string) net.Listener {
 		listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", filepath.Join(dir, name))
-		ok(t, err)
+		must.OK(t, err)
 		t.Cleanup(func() { _ = listener.Close() })
 		return listener
 	}
@@ -47,7 +48,7 @@ func TestBadSockets(t *testing.T) {
 	examine(t, application(t, dir+"/"+strings.Repeat("x", 108))).blames(t, "socket", "socket-path", "107")
 
 	listen("closed")
-	ok(t, os.Chmod(dir+"/closed", 0))
+	must.OK(t, os.Chmod(dir+"/closed", 0))
 	examine(t, unprivileged(t, application(t, dir+"/closed"))).blames(t, "socket", "socket-permission")
 
 	other := listen("other")
@@ -71,7 +72,7 @@ func TestFewDescriptors(t *testing.T) {
 
 func mayLockAnything(t *testing.T) bool {
 	var sets [2]unix.CapUserData
-	ok(t, unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]))
+	must.OK(t, unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]))
 	return sets[0].Effective&(1<<unix.CAP_IPC_LOCK) != 0
 }
 
@@ -89,8 +90,8 @@ func TestBrokenFabric(t *testing.T) {
 	n2.Start(t, "segment", "export", "only", "--size", "1k").Stdout.Expect(t, "ready")
 	examine(t, application(t, n2.Socket)).has(t, "quotas", doctor.Failed, "quota-reached", "names, 1 of 1", "--quota-names")
 
-	ok(t, dev.SetRDMA(fabrictest.Context(t), f.Admin, fabricconfig.RDMAPrefer))
-	ok(t, unix.Prlimit(n1.Pid(), unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: 64 << 10}, nil))
+	must.OK(t, dev.SetRDMA(fabrictest.Context(t), f.Admin, fabricconfig.RDMAPrefer))
+	must.OK(t, unix.Prlimit(n1.Pid(), unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: 64 << 10}, nil))
 	r := examine(t, operator(t, n1))
 	r.has(t, "rdma", doctor.Warning, "rdma-not-built", "links.rdma is prefer", "-tags rdma")
 	if mayLockAnything(t) { // which the agent inherits

@@ -19,6 +19,7 @@ import (
 
 	"github.com/weftfabric/weft/internal/doctor"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -30,11 +31,11 @@ func loader(dir string) func() (*pki.Credentials, error) {
 // issue returns a folder of credentials that the CA in another signs.
 func issue(t *testing.T, ca string, role pki.Role) string {
 	member, err := pki.Load(fabrictest.Shared().Dir.AdminCredentials())
-	ok(t, err)
+	must.OK(t, err)
 	authority, err := pki.OpenAuthority(ca, member.Identity().Fabric)
-	ok(t, err)
+	must.OK(t, err)
 	dir := fabrictest.TempDir(t)
-	ok(t, authority.Issue(dir, role, "someone"))
+	must.OK(t, authority.Issue(dir, role, "someone"))
 	return dir
 }
 
@@ -44,21 +45,21 @@ func fabricCA() string { return filepath.Join(string(fabrictest.Shared().Dir), "
 func dated(t *testing.T, role pki.Role, from, to time.Duration) string {
 	dir := issue(t, fabricCA(), role)
 	ca, err := tls.LoadX509KeyPair(fabricCA()+"/ca.crt", fabricCA()+"/ca.key")
-	ok(t, err)
+	must.OK(t, err)
 	own, err := tls.LoadX509KeyPair(dir+"/tls.crt", dir+"/tls.key")
-	ok(t, err)
+	must.OK(t, err)
 	own.Leaf.NotBefore, own.Leaf.NotAfter = time.Now().Add(from), time.Now().Add(to)
 	der, err := x509.CreateCertificate(rand.Reader, own.Leaf, ca.Leaf, own.Leaf.PublicKey, ca.PrivateKey)
-	ok(t, err)
-	ok(t, os.WriteFile(dir+"/tls.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600))
+	must.OK(t, err)
+	must.OK(t, os.WriteFile(dir+"/tls.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600))
 	return dir
 }
 
 // mixed returns dir, with one file taken from another.
 func mixed(t *testing.T, dir, file, other string) string {
 	data, err := os.ReadFile(filepath.Join(other, file))
-	ok(t, err)
-	ok(t, os.WriteFile(filepath.Join(dir, file), data, 0o600))
+	must.OK(t, err)
+	must.OK(t, os.WriteFile(filepath.Join(dir, file), data, 0o600))
 	return dir
 }
 
@@ -89,25 +90,25 @@ func TestBadCredentials(t *testing.T) {
 	// It trusts the controller's CA as well as its own, but not the other way round.
 	oneSided := theirs()
 	own, err := os.ReadFile(oneSided + "/ca.crt")
-	ok(t, err)
+	must.OK(t, err)
 	fabric, err := os.ReadFile(fabricCA() + "/ca.crt")
-	ok(t, err)
-	ok(t, os.WriteFile(oneSided+"/ca.crt", append(own, fabric...), 0o600))
+	must.OK(t, err)
+	must.OK(t, os.WriteFile(oneSided+"/ca.crt", append(own, fabric...), 0o600))
 	with(oneSided).blames(t, "controller", "controller-refuses")
 
 	garbled := ours()
-	ok(t, os.WriteFile(garbled+"/tls.crt", []byte("not PEM"), 0o600))
+	must.OK(t, os.WriteFile(garbled+"/tls.crt", []byte("not PEM"), 0o600))
 	with(garbled).blames(t, "certificate", "certificate-malformed")
 
 	closed := ours()
-	ok(t, os.Chmod(closed+"/tls.crt", 0))
+	must.OK(t, os.Chmod(closed+"/tls.crt", 0))
 	examine(t, unprivileged(t, operator(t, n1, "--credentials", closed))).has(t, "certificate", doctor.Failed, "certificate-unreadable", "tls.crt")
 }
 
 func TestFileThatHangsIsGivenUp(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	ok(t, syscall.Mkfifo(dir+"/tls.crt", 0o600))
+	must.OK(t, syscall.Mkfifo(dir+"/tls.crt", 0o600))
 	examine(t, application(t, dir+"/none", "--credentials", dir, "--timeout", "200ms")).has(t, "certificate", doctor.Failed, "check-stuck")
 }
 
@@ -141,9 +142,9 @@ func (s standIn) GetConfig(context.Context, *weftv1.GetConfigRequest) (*weftv1.G
 
 func (s standIn) examine(t *testing.T, dir string) report {
 	identity, err := pki.Load(dir)
-	ok(t, err)
+	must.OK(t, err)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	ok(t, err)
+	must.OK(t, err)
 	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(identity.ServerTLS())))
 	weftv1.RegisterStatusServiceServer(server, s)
 	weftv1.RegisterConfigServiceServer(server, s)

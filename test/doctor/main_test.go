@@ -16,13 +16,6 @@ func TestMain(m *testing.M) {
 	fabrictest.Main(m, fabrictest.Suite{Shared: &fabrictest.Options{Nodes: 2}})
 }
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // patient is a wait that a loaded machine does not use up. A later --timeout wins.
 var patient = []string{"doctor", "-o", "json", "--timeout", "1m"}
 

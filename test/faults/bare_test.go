@@ -16,6 +16,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/ring"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 var le = binary.LittleEndian
@@ -43,7 +44,7 @@ func connectBare(socket string, check func(error)) *bare {
 }
 
 func attachBare(t *testing.T, node *fabrictest.Node) *bare {
-	b := connectBare(node.Socket, func(err error) { t.Helper(); ok(t, err) })
+	b := connectBare(node.Socket, func(err error) { t.Helper(); must.OK(t, err) })
 	t.Cleanup(func() {
 		_ = b.conn.Close()
 		for _, fd := range b.held {

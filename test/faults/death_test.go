@@ -15,27 +15,29 @@ import (
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/dataplane/wire"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 func TestRestartedExporterLeavesTheOldHandleStale(t *testing.T) {
 	eachPlace(t, func(t *testing.T, user, owner *fabrictest.Node, name string) {
-		ctx, client, first := fabrictest.Context(t), attach(t, user), startServer(t, owner, name)
+		ctx, client, first := fabrictest.Context(t), wefttest.Attach(t, user), startServer(t, owner, name)
 		old, err := client.Import(ctx, owner.Name()+"/"+name, nil)
-		ok(t, err)
-		ok(t, old.Put(ctx, noise(1, 64), 0))
+		must.OK(t, err)
+		must.OK(t, old.Put(ctx, wefttest.Noise(1, 64), 0))
 		first.Kill()
 		second := startServer(t, owner, name)
 
 		await(t, "the old import to end", old.Done())
-		fails(t, old.Put(ctx, noise(2, 64), 0), weft.ErrStale)
+		wefttest.Fails(t, old.Put(ctx, wefttest.Noise(2, 64), 0), weft.ErrStale)
 		_, err = old.Uint64(0).Add(ctx, 1)
-		fails(t, err, weft.ErrStale)
-		second.holds(t, noise(0, segmentBytes))
+		wefttest.Fails(t, err, weft.ErrStale)
+		second.holds(t, wefttest.Noise(0, segmentBytes))
 
 		fresh, err := client.Import(ctx, owner.Name()+"/"+name, nil)
-		ok(t, err)
-		ok(t, fresh.Put(ctx, noise(3, segmentBytes), 0))
-		second.holds(t, noise(3, segmentBytes))
+		must.OK(t, err)
+		must.OK(t, fresh.Put(ctx, wefttest.Noise(3, segmentBytes), 0))
+		second.holds(t, wefttest.Noise(3, segmentBytes))
 	})
 }
 
@@ -98,12 +100,12 @@ func TestKilledWriterLeavesNoPartialMessageAndLeaksNothing(t *testing.T) {
 	t.Parallel()
 	fabric := fabrictest.Start(t, fabrictest.Options{})
 	ctx, user := fabrictest.Context(t), fabric.Node(1)
-	client := attach(t, user)
+	client := wefttest.Attach(t, user)
 	for _, owner := range fabric.Nodes {
 		s, name := startServer(t, owner, "sink"), owner.Name()+"/sink"
 		bystander, err := client.Dial(ctx, name, nil)
-		ok(t, err)
-		ok(t, call(ctx, bystander))
+		must.OK(t, err)
+		must.OK(t, call(ctx, bystander))
 		pids := []int{fabric.Node(1).Pid(), fabric.Node(2).Pid(), s.Pid()}
 		baseline := holdingsOf(t, pids...)
 		recovers := func(after string) {
@@ -112,7 +114,7 @@ func TestKilledWriterLeavesNoPartialMessageAndLeaksNothing(t *testing.T) {
 					return now.descriptors <= then.descriptors && now.mappings <= then.mappings
 				})
 			})
-			ok(t, call(ctx, bystander))
+			must.OK(t, call(ctx, bystander))
 		}
 
 		for steps, step := 0, ""; step != lastStep; steps++ {
@@ -127,7 +129,7 @@ func TestKilledWriterLeavesNoPartialMessageAndLeaksNothing(t *testing.T) {
 			quitter.Kill()
 			recovers(step)
 		}
-		ok(t, bystander.SendSync(ctx, &weft.Message{Body: whole(8)}))
+		must.OK(t, bystander.SendSync(ctx, &weft.Message{Body: whole(8)}))
 		s.awaitReceived(t, 1)
 
 		for i := range 5 {

@@ -16,6 +16,8 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 func init() { roles["cramped"], roles["pod"] = crampedRole, podRole }
@@ -33,7 +35,7 @@ func startConfined(t *testing.T, node *fabrictest.Node, role string, args ...str
 
 const bigBytes = 256 << 20
 
-// crampedRole exports bigBytes of noise(4) beside a small /dev/shm, until its input ends.
+// crampedRole exports bigBytes of wefttest.Noise(4) beside a small /dev/shm, until its input ends.
 func crampedRole([]string) error {
 	if err := unix.Mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=64m"); err != nil {
 		return err
@@ -55,7 +57,7 @@ func crampedRole([]string) error {
 	if err != nil {
 		return err
 	}
-	for piece, rest := noise(4, segmentBytes), segment.Bytes(); len(rest) > 0; {
+	for piece, rest := wefttest.Noise(4, segmentBytes), segment.Bytes(); len(rest) > 0; {
 		rest = rest[copy(rest, piece):]
 	}
 	fmt.Println("ready")
@@ -66,17 +68,17 @@ func crampedRole([]string) error {
 func TestLabExportOf256MiBWorksWithA64MiBDevShm(t *testing.T) {
 	ctx, fabric := fabrictest.Context(t), fabrictest.Shared()
 	exporter := startConfined(t, fabric.Node(1), "cramped")
-	want, got := string(noise(4, segmentBytes)), make([]byte, segmentBytes)
+	want, got := string(wefttest.Noise(4, segmentBytes)), make([]byte, segmentBytes)
 	for _, node := range fabric.Nodes {
-		imported, err := attach(t, node).Import(ctx, "n1/big", nil)
-		ok(t, err)
+		imported, err := wefttest.Attach(t, node).Import(ctx, "n1/big", nil)
+		must.OK(t, err)
 		for offset := int64(0); offset < bigBytes; offset += segmentBytes {
-			if ok(t, imported.Get(ctx, got, offset)); string(got) != want {
+			if must.OK(t, imported.Get(ctx, got, offset)); string(got) != want {
 				t.Fatalf("%s read other bytes at %d", node.Name(), offset)
 			}
 		}
 	}
-	ok(t, exporter.Stdin.Close())
+	must.OK(t, exporter.Stdin.Close())
 	exporter.Succeed(t)
 }
 
@@ -98,8 +100,8 @@ func podRole(args []string) error {
 func TestLabTwoClientsEachPID1WithDifferentUIDsShareMemoryAndNoticeDeath(t *testing.T) {
 	fabric := fabrictest.Start(t, fabrictest.Options{Nodes: 1})
 	node := fabric.Node(1)
-	ok(t, os.Chmod(string(fabric.Dir), 0o711))
-	ok(t, os.Chmod(filepath.Dir(node.Socket), 0o711))
+	must.OK(t, os.Chmod(string(fabric.Dir), 0o711))
+	must.OK(t, os.Chmod(filepath.Dir(node.Socket), 0o711))
 	for victim := range 2 {
 		uids := [2]string{"61001", "61002"}
 		var pods [2]server
@@ -110,10 +112,10 @@ func TestLabTwoClientsEachPID1WithDifferentUIDsShareMemoryAndNoticeDeath(t *test
 			if answer := pod.ask(t, fmt.Sprint("outlive pod", victim, "-", 1-i)); answer != "connected" {
 				t.Fatal(answer)
 			}
-			pods[1-i].holds(t, noise(1, segmentBytes))
+			pods[1-i].holds(t, wefttest.Noise(1, segmentBytes))
 		}
-		_, err := attach(t, node).Import(fabrictest.Context(t), fmt.Sprint("pod", victim, "-0"), nil)
-		fails(t, err, weft.ErrPermission) // so it is the uids that let them in
+		_, err := wefttest.Attach(t, node).Import(fabrictest.Context(t), fmt.Sprint("pod", victim, "-0"), nil)
+		wefttest.Fails(t, err, weft.ErrPermission) // so it is the uids that let them in
 		pods[victim].Kill()
 		pods[1-victim].Stdout.Expect(t, "<nil>")
 	}

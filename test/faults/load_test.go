@@ -14,12 +14,14 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 func TestExportOfMoreThanTheMachineHasIsRefusedWithTheSizes(t *testing.T) {
 	t.Parallel()
 	var machine unix.Sysinfo_t
-	ok(t, unix.Sysinfo(&machine))
+	must.OK(t, unix.Sysinfo(&machine))
 	size := 2 * (machine.Totalram + machine.Totalswap) * uint64(machine.Unit)
 	refusal := fabrictest.Shared().Node(1).StartRole(t, "glutton", fmt.Sprint(size)).Succeed(t)
 	if !strings.Contains(refusal, humanize.IBytes(size)) || !strings.Contains(refusal, "iB is available") {
@@ -48,9 +50,9 @@ func TestHundredIdleChannelsUseAlmostNoCPUAndDeliverPromptly(t *testing.T) {
 		t.Errorf("that is more than %v", budget)
 	}
 	for _, idler := range idlers {
-		ok(t, idler.Stdin.Close())
+		must.OK(t, idler.Stdin.Close())
 		median, err := time.ParseDuration(idler.Stdout.Line(t))
-		ok(t, err)
+		must.OK(t, err)
 		if t.Logf("the median first call took %v", median); median > 100*time.Millisecond {
 			t.Error("that is not prompt")
 		}
@@ -60,19 +62,19 @@ func TestHundredIdleChannelsUseAlmostNoCPUAndDeliverPromptly(t *testing.T) {
 func TestStoppedReceiverSlowsOnlyItsOwnSenders(t *testing.T) {
 	t.Parallel()
 	fabric := fabrictest.Start(t, fabrictest.Options{})
-	ctx, client, m := fabrictest.Context(t), attach(t, fabric.Node(1)), &weft.Message{Body: whole(4096)}
+	ctx, client, m := fabrictest.Context(t), wefttest.Attach(t, fabric.Node(1)), &weft.Message{Body: whole(4096)}
 	stopped, running := startServer(t, fabric.Node(2), "stopped"), startServer(t, fabric.Node(2), "running")
 	blocked, err := client.Dial(ctx, "n2/stopped", nil)
-	ok(t, err)
+	must.OK(t, err)
 	free, err := client.Dial(ctx, "n2/running", nil)
-	ok(t, err)
+	must.OK(t, err)
 	delivered := 0
 	burst := func() time.Duration {
 		start := time.Now()
 		for range 1000 {
-			ok(t, free.Send(ctx, m))
+			must.OK(t, free.Send(ctx, m))
 		}
-		ok(t, free.SendSync(ctx, m))
+		must.OK(t, free.SendSync(ctx, m))
 		delivered += 1001
 		return time.Since(start)
 	}
@@ -101,28 +103,28 @@ func TestStoppedReceiverSlowsOnlyItsOwnSenders(t *testing.T) {
 
 	stopped.Signal(syscall.SIGCONT)
 	stopped.awaitReceived(t, queued)
-	ok(t, call(ctx, blocked))
+	must.OK(t, call(ctx, blocked))
 }
 
 func TestPutOverADelayedLinkIsAllThereWhenItReturns(t *testing.T) {
 	t.Parallel()
 	fabric := fabrictest.Start(t, fabrictest.Options{Proxied: true})
-	ctx, writer := fabrictest.Context(t), attach(t, fabric.Node(1))
+	ctx, writer := fabrictest.Context(t), wefttest.Attach(t, fabric.Node(1))
 	startServer(t, fabric.Node(2), "target")
 	remote, err := writer.Import(ctx, "n2/target", nil)
-	ok(t, err)
-	beside, err := attach(t, fabric.Node(2)).Import(ctx, "n2/target", nil)
-	ok(t, err)
+	must.OK(t, err)
+	beside, err := wefttest.Attach(t, fabric.Node(2)).Import(ctx, "n2/target", nil)
+	must.OK(t, err)
 	target, err := beside.Map(ctx)
-	ok(t, err)
+	must.OK(t, err)
 
 	const delay = 20 * time.Millisecond
 	for _, node := range fabric.Nodes {
 		node.Proxy.Delay(delay)
 	}
 	for i, size := range []int{8, 2048, 2049, 300_000, segmentBytes} {
-		data, start := noise(byte(i+1), size), time.Now()
-		ok(t, remote.Put(ctx, data, int64(segmentBytes-size)))
+		data, start := wefttest.Noise(byte(i+1), size), time.Now()
+		must.OK(t, remote.Put(ctx, data, int64(segmentBytes-size)))
 		// The end is the last to land, so look there first.
 		if got := target.Bytes()[segmentBytes-size:]; !slices.Equal(got[size-8:], data[size-8:]) || !slices.Equal(got, data) {
 			t.Errorf("a put of %d bytes returned before it had landed", size)

@@ -19,29 +19,11 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 func TestMain(m *testing.M) {
 	fabrictest.Main(m, fabrictest.Suite{Shared: &fabrictest.Options{Nodes: 2}, Roles: roles})
-}
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// fails requires an *Error with one of the causes.
-func fails(t *testing.T, err error, causes ...error) {
-	t.Helper()
-	_, typed := errors.AsType[*weft.Error](err)
-	for _, cause := range causes {
-		if typed && errors.Is(err, cause) {
-			return
-		}
-	}
-	t.Fatalf("got error %v, want a *weft.Error caused by %q", err, causes)
 }
 
 func await(t *testing.T, what string, done <-chan struct{}) {
@@ -51,14 +33,6 @@ func await(t *testing.T, what string, done <-chan struct{}) {
 	case <-time.After(fabrictest.Timeout):
 		t.Fatal("timed out waiting for", what)
 	}
-}
-
-func attach(t *testing.T, node *fabrictest.Node) *weft.Client {
-	t.Helper()
-	client, err := weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: node.Socket})
-	ok(t, err)
-	t.Cleanup(func() { _ = client.Close() })
-	return client
 }
 
 // eachPlace runs test for a user on n1 of the shared fabric, with its peer on the
@@ -71,12 +45,6 @@ func eachPlace(t *testing.T, test func(t *testing.T, user, owner *fabrictest.Nod
 			test(t, fabrictest.Shared().Node(1), fabrictest.Shared().Node(k+1), fmt.Sprint("name", rand.Uint64()))
 		})
 	}
-}
-
-func noise(seed byte, n int) []byte {
-	p := make([]byte, n)
-	_, _ = rand.NewChaCha8([32]byte{seed}).Read(p)
-	return p
 }
 
 // call fails unless the server at the other end echoes a request.
@@ -99,7 +67,7 @@ func holdingsOf(t *testing.T, pids ...int) (all []holdings) {
 	t.Helper()
 	for _, pid := range pids {
 		maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
-		ok(t, err)
+		must.OK(t, err)
 		all = append(all, holdings{localDescriptors(t, pid), strings.Count(string(maps), "memfd:")})
 	}
 	return all
@@ -110,7 +78,7 @@ func holdingsOf(t *testing.T, pids ...int) (all []holdings) {
 func localDescriptors(t *testing.T, pid int) (n int) {
 	t.Helper()
 	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
-	ok(t, err)
+	must.OK(t, err)
 	for _, path := range descriptors {
 		var protocol [32]byte
 		length, err := unix.Getxattr(path, "system.sockprotoname", protocol[:])
@@ -125,9 +93,9 @@ func residentBytes(t *testing.T, pids ...int) (total int) {
 	t.Helper()
 	for _, pid := range pids {
 		statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
-		ok(t, err)
+		must.OK(t, err)
 		pages, err := strconv.Atoi(strings.Fields(string(statm))[1])
-		ok(t, err)
+		must.OK(t, err)
 		total += pages * os.Getpagesize()
 	}
 	return total
@@ -137,7 +105,7 @@ func cpuTime(t *testing.T, pids ...int) (total time.Duration) {
 	t.Helper()
 	for _, pid := range pids {
 		var used unix.Timespec
-		ok(t, unix.ClockGettime(^int32(pid)<<3|2, &used)) // what clock_getcpuclockid returns
+		must.OK(t, unix.ClockGettime(^int32(pid)<<3|2, &used)) // what clock_getcpuclockid returns
 		total += time.Duration(used.Nano())
 	}
 	return total

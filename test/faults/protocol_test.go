@@ -15,6 +15,8 @@ import (
 	"github.com/weftfabric/weft/dataplane/shm"
 	"github.com/weftfabric/weft/dataplane/wire"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 // refused requires that the next thing on the port is a failure or its end.
@@ -32,14 +34,14 @@ func add(width byte) []byte {
 
 func TestBadRequestsSentWithoutTheLibraryAreRefused(t *testing.T) {
 	t.Parallel()
-	user, owner, data := fabrictest.Shared().Node(1), fabrictest.Shared().Node(2), noise(9, 16)
+	user, owner, data := fabrictest.Shared().Node(1), fabrictest.Shared().Node(2), wefttest.Noise(9, 16)
 	s := startServer(t, owner, "guarded", "rw:node=n1")
 	b := attachBare(t, user)
 	open := func() *barePort {
 		_, fds := b.must(request("import", "n2", "guarded"))
 		p := b.openPort(fds[0], fds[1])
 		p.send(requestLane, wire.Get, 8, le.AppendUint64(nil, 8))
-		if kind, got := p.receive(); kind != wire.Done || string(got) != string(noise(0, 16)[8:]) {
+		if kind, got := p.receive(); kind != wire.Done || string(got) != string(wefttest.Noise(0, 16)[8:]) {
 			t.Fatalf("an honest get gave kind %d and %q", kind, got)
 		}
 		return p
@@ -82,7 +84,7 @@ func TestBadRequestsSentWithoutTheLibraryAreRefused(t *testing.T) {
 	s.do(t, "unpublish")
 	reader.send(requestLane, wire.Get, 0, le.AppendUint64(nil, 8))
 	refused(t, "a get after unpublishing", reader, fault.Revoked)
-	s.holds(t, noise(0, segmentBytes))
+	s.holds(t, wefttest.Noise(0, segmentBytes))
 }
 
 func TestADescriptorGivesNoMoreThanItsRight(t *testing.T) {
@@ -91,8 +93,8 @@ func TestADescriptorGivesNoMoreThanItsRight(t *testing.T) {
 	s, b := startServer(t, node, "mapped", "rw:*"), attachBare(t, node)
 	_, writer := b.must(request("import", "n1", "mapped"))
 	s.do(t, "republish read:*")
-	_, err := unix.Pwrite(writer[0], noise(9, 16), 0)
-	ok(t, err) // into pages that are no longer the segment's
+	_, err := unix.Pwrite(writer[0], wefttest.Noise(9, 16), 0)
+	must.OK(t, err) // into pages that are no longer the segment's
 
 	reply, reader := b.must(request("import", "n1", "mapped"))
 	if !reply.Grant.Mapped {
@@ -103,21 +105,21 @@ func TestADescriptorGivesNoMoreThanItsRight(t *testing.T) {
 			defer reopened.Close()
 			fd = int(reopened.Fd())
 		}
-		_, writeErr := unix.Pwrite(fd, noise(9, 16), 0)
+		_, writeErr := unix.Pwrite(fd, wefttest.Noise(9, 16), 0)
 		_, mapErr := unix.Mmap(fd, 0, 4096, unix.PROT_WRITE, unix.MAP_SHARED)
 		punchErr := unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, 4096)
 		if cutErr := unix.Ftruncate(fd, 0); writeErr == nil || mapErr == nil || punchErr == nil || cutErr == nil {
 			t.Errorf("write: %v; map: %v; punch a hole: %v; truncate: %v", writeErr, mapErr, punchErr, cutErr)
 		}
 	}
-	s.holds(t, noise(0, segmentBytes))
+	s.holds(t, wefttest.Noise(0, segmentBytes))
 }
 
 func TestACorruptRingEndsOnlyItsOwnChannel(t *testing.T) {
 	eachPlace(t, func(t *testing.T, user, owner *fabrictest.Node, name string) {
 		ctx, s, b := fabrictest.Context(t), startServer(t, owner, name), attachBare(t, user)
-		bystander, err := attach(t, user).Dial(ctx, name, nil)
-		ok(t, err)
+		bystander, err := wefttest.Attach(t, user).Dial(ctx, name, nil)
+		must.OK(t, err)
 		for what, spoil := range map[string]func(*barePort){
 			"a length past the ring": func(p *barePort) {
 				p.prepare(requestLane, wire.Datagram, 1<<24-1, 0, nil)
@@ -127,12 +129,12 @@ func TestACorruptRingEndsOnlyItsOwnChannel(t *testing.T) {
 			"an unknown kind":     func(p *barePort) { p.send(controlLane, 200, 0, nil) },
 			"a move to no ring":   func(p *barePort) { p.send(requestLane, 254, 64, nil) },
 			"a short envelope":    func(p *barePort) { p.send(requestLane, wire.Message, 0, []byte{1}) },
-			"a nonsense envelope": func(p *barePort) { p.send(requestLane, wire.Message, 0, noise(3, 200)) },
+			"a nonsense envelope": func(p *barePort) { p.send(requestLane, wire.Message, 0, wefttest.Noise(3, 200)) },
 		} {
 			p := b.dial(owner.Name(), name)
 			spoil(p)
 			refused(t, what, p, fault.Corrupt)
-			ok(t, call(ctx, bystander))
+			must.OK(t, call(ctx, bystander))
 		}
 		b.dial(owner.Name(), name).send(requestLane, wire.Datagram, 0, whole(100))
 		s.awaitReceived(t, 1)
@@ -158,7 +160,7 @@ func TestACorruptFrameEndsOnlyItsOwnClient(t *testing.T) {
 	t.Parallel()
 	ctx, node := fabrictest.Context(t), fabrictest.Shared().Node(1)
 	startServer(t, node, "bystander")
-	client := attach(t, node)
+	client := wefttest.Attach(t, node)
 	for what, data := range map[string][]byte{
 		"a huge length": {0xff, 0xff, 0xff, 0xff},
 		"no JSON":       frame("\x00\x01"),
@@ -174,7 +176,7 @@ func TestACorruptFrameEndsOnlyItsOwnClient(t *testing.T) {
 			t.Errorf("%s: the connection gave %v, not its end", what, err)
 		}
 		channel, err := client.Dial(ctx, "n1/bystander", nil)
-		ok(t, err)
-		ok(t, call(ctx, channel))
+		must.OK(t, err)
+		must.OK(t, call(ctx, channel))
 	}
 }

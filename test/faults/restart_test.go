@@ -12,6 +12,8 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 // traffic repeats operations, each on its own goroutine, and counts them.
@@ -56,14 +58,14 @@ func TestSameHostTrafficRidesThroughAgentRestarts(t *testing.T) {
 	t.Parallel()
 	fabric := fabrictest.Start(t, fabrictest.Options{})
 	ctx, node := fabrictest.Context(t), fabric.Node(1)
-	s, client, far := startServer(t, node, "steady"), attach(t, node), attach(t, fabric.Node(2))
+	s, client, far := startServer(t, node, "steady"), wefttest.Attach(t, node), wefttest.Attach(t, fabric.Node(2))
 	channel, err := client.Dial(ctx, "steady", nil)
-	ok(t, err)
+	must.OK(t, err)
 	imported, err := client.Import(ctx, "steady", nil)
-	ok(t, err)
+	must.OK(t, err)
 	mapping, err := imported.Map(ctx)
-	ok(t, err)
-	want := noise(0, segmentBytes)
+	must.OK(t, err)
+	want := wefttest.Noise(0, segmentBytes)
 
 	var tr traffic
 	defer tr.end() //nolint:errcheck // for a test that has failed already
@@ -87,17 +89,17 @@ func TestSameHostTrafficRidesThroughAgentRestarts(t *testing.T) {
 		// The server's program has done nothing to bring its names back.
 		for _, user := range []*weft.Client{client, far} {
 			fresh, err := user.Dial(ctx, "steady", &weft.DialOptions{Wait: true})
-			ok(t, err)
-			ok(t, call(ctx, fresh))
+			must.OK(t, err)
+			must.OK(t, call(ctx, fresh))
 			again, err := user.Import(ctx, "n1/steady", nil)
-			ok(t, err)
+			must.OK(t, err)
 			got := make([]byte, segmentBytes-8)
-			if ok(t, again.Get(ctx, got, 8)); !bytes.Equal(got, want[8:]) {
+			if must.OK(t, again.Get(ctx, got, 8)); !bytes.Equal(got, want[8:]) {
 				t.Fatalf("with the agent %s, the contents changed", how)
 			}
 		}
 	}
-	ok(t, tr.end())
+	must.OK(t, tr.end())
 	s.awaitReceived(t, int(sent.Load()))
 	le.PutUint64(want, le.Uint64(want)+uint64(added.Load()))
 	s.holds(t, want)
@@ -106,7 +108,7 @@ func TestSameHostTrafficRidesThroughAgentRestarts(t *testing.T) {
 func TestNamesAreKeptOverARestartForAsLongAsTheirOwnerLives(t *testing.T) {
 	t.Parallel()
 	node := fabrictest.Start(t, fabrictest.Options{Nodes: 1}).Node(1)
-	ctx, rival := fabrictest.Context(t), attach(t, node)
+	ctx, rival := fabrictest.Context(t), wefttest.Attach(t, node)
 	stopped, diesDuring, diesAfter := startServer(t, node, "stopped"), startServer(t, node, "during"), startServer(t, node, "after")
 	dropped := startServer(t, node, "dropped")
 	take := func(name string) error {
@@ -125,30 +127,30 @@ func TestNamesAreKeptOverARestartForAsLongAsTheirOwnerLives(t *testing.T) {
 	node.Restart(t)
 	node.Restart(t) // an agent passes on the names that it only kept
 
-	ok(t, take("during"))
-	fails(t, take("stopped"), weft.ErrNameTaken)
-	fails(t, take("after"), weft.ErrNameTaken)
+	must.OK(t, take("during"))
+	wefttest.Fails(t, take("stopped"), weft.ErrNameTaken)
+	wefttest.Fails(t, take("after"), weft.ErrNameTaken)
 	diesAfter.Kill()
-	ok(t, take("after"))
+	must.OK(t, take("after"))
 	fabrictest.Eventually(t, "a name that was given up in the outage", func() bool {
 		_, err := rival.Export(ctx, "dropped", 8)
 		return err == nil
 	})
 
 	_, err := rival.Import(ctx, "stopped", nil)
-	fails(t, err, weft.ErrUnreachable)
+	wefttest.Fails(t, err, weft.ErrUnreachable)
 	stopped.Signal(syscall.SIGCONT)
 	imported, err := rival.Import(ctx, "stopped", nil)
-	ok(t, err)
+	must.OK(t, err)
 	got := make([]byte, segmentBytes)
-	ok(t, imported.Get(ctx, got, 0))
+	must.OK(t, imported.Get(ctx, got, 0))
 	stopped.holds(t, got)
 }
 
 func TestRevocationsHoldOverARestart(t *testing.T) {
 	t.Parallel()
 	node := fabrictest.Start(t, fabrictest.Options{Nodes: 1}).Node(1)
-	ctx, client := fabrictest.Context(t), attach(t, node)
+	ctx, client := fabrictest.Context(t), wefttest.Attach(t, node)
 	type grant struct {
 		server
 		imported *weft.Import
@@ -159,7 +161,7 @@ func TestRevocationsHoldOverARestart(t *testing.T) {
 	for _, name := range []string{"before", "narrowed", "during", "spanning", "after"} {
 		s, b := startServer(t, node, name, "rw:*"), attachBare(t, node)
 		imported, err := client.Import(ctx, name, nil)
-		ok(t, err)
+		must.OK(t, err)
 		_, fds := b.must(request("import", "n1", name))
 		grants[name] = grant{s, imported, &barePort{bare: b, memory: fds[0]}}
 	}
@@ -167,39 +169,39 @@ func TestRevocationsHoldOverARestart(t *testing.T) {
 	grants["narrowed"].do(t, "republish read:*")
 	node.Kill()
 	grants["during"].do(t, "unpublish")
-	fails(t, grants["during"].imported.Put(ctx, []byte{1}, 0), weft.ErrRevoked)
+	wefttest.Fails(t, grants["during"].imported.Put(ctx, []byte{1}, 0), weft.ErrRevoked)
 	fmt.Fprintln(grants["spanning"].Stdin, "republish rw:node=elsewhere")
 	node.Restart(t)
 	grants["spanning"].Stdout.Expect(t, "<nil>")
 	grants["after"].do(t, "republish rw:node=elsewhere") // this agent never saw the imports
 
 	for name, g := range grants {
-		g.descriptor.store(0, noise(9, 64))
-		fails(t, g.imported.Put(ctx, noise(9, 64), 0), weft.ErrRevoked)
+		g.descriptor.store(0, wefttest.Noise(9, 64))
+		wefttest.Fails(t, g.imported.Put(ctx, wefttest.Noise(9, 64), 0), weft.ErrRevoked)
 		again, err := client.Import(ctx, "n1/"+name, nil)
 		if err == nil {
-			err = again.Put(ctx, noise(9, 64), 0)
+			err = again.Put(ctx, wefttest.Noise(9, 64), 0)
 		}
 		if name == "during" {
-			fails(t, err, weft.ErrNotFound)
+			wefttest.Fails(t, err, weft.ErrNotFound)
 		} else {
-			fails(t, err, weft.ErrPermission)
+			wefttest.Fails(t, err, weft.ErrPermission)
 		}
-		g.holds(t, noise(0, segmentBytes))
+		g.holds(t, wefttest.Noise(0, segmentBytes))
 	}
 }
 
 func TestANameIsFoundWithoutItsNodeAfterItMoves(t *testing.T) {
 	t.Parallel()
 	fabric := fabrictest.Start(t, fabrictest.Options{Nodes: 3})
-	ctx, user := fabrictest.Context(t), attach(t, fabric.Node(3))
+	ctx, user := fabrictest.Context(t), wefttest.Attach(t, fabric.Node(3))
 	foundOn := func(node *fabrictest.Node) {
 		t.Helper()
 		channel, err := user.Dial(ctx, "mobile", &weft.DialOptions{Wait: true})
-		ok(t, err)
-		ok(t, call(ctx, channel))
+		must.OK(t, err)
+		must.OK(t, call(ctx, channel))
 		imported, err := user.Import(ctx, "mobile", &weft.ImportOptions{Wait: true})
-		ok(t, err)
+		must.OK(t, err)
 		if channel.Node() != node.Name() || imported.Node() != node.Name() {
 			t.Fatalf("found on %s and %s, want %s", channel.Node(), imported.Node(), node.Name())
 		}
@@ -220,5 +222,5 @@ func TestANameIsFoundWithoutItsNodeAfterItMoves(t *testing.T) {
 	fabric.Node(1).Kill()
 	first.Kill()
 	foundOn(fabric.Node(2))
-	second.holds(t, noise(0, segmentBytes))
+	second.holds(t, wefttest.Noise(0, segmentBytes))
 }

@@ -21,6 +21,8 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 var roles = map[string]fabrictest.Role{
@@ -43,7 +45,7 @@ func isWhole(body []byte) bool { return len(body) >= 8 && bytes.Equal(body, whol
 
 func digest(p []byte) string { return fmt.Sprintf("%x", sha256.Sum256(p)) }
 
-// serverRole publishes a segment of noise(0) and an endpoint, both called args[0],
+// serverRole publishes a segment of wefttest.Noise(0) and an endpoint, both called args[0],
 // under the rules that follow. It echoes calls, and exits if a message is not
 // whole. It answers each line of its input with one of output.
 func serverRole(args []string) error {
@@ -56,7 +58,7 @@ func serverRole(args []string) error {
 	if err != nil {
 		return err
 	}
-	copy(segment.Bytes(), noise(0, segmentBytes))
+	copy(segment.Bytes(), wefttest.Noise(0, segmentBytes))
 	endpoint, err := client.Listen(ctx, args[0], &weft.ListenOptions{
 		Allow: rules(args[1:]), MailboxBytes: 1 << 20,
 		Handlers: map[uint8]weft.Handler{echoType: func(_ context.Context, r *weft.Request) { _ = r.Reply(&r.Message) }},
@@ -109,7 +111,7 @@ func outlive(ctx context.Context, client *weft.Client, name string) error {
 	if err != nil {
 		return err
 	}
-	copy(mapping.Bytes(), noise(1, segmentBytes))
+	copy(mapping.Bytes(), wefttest.Noise(1, segmentBytes))
 	channel, err := client.Dial(ctx, name, nil)
 	if err == nil {
 		err = call(ctx, channel)
@@ -146,7 +148,7 @@ func startServer(t *testing.T, node *fabrictest.Node, args ...string) server {
 func (s server) ask(t *testing.T, command string) string {
 	t.Helper()
 	_, err := fmt.Fprintln(s.Stdin, command)
-	ok(t, err)
+	must.OK(t, err)
 	return s.Stdout.Line(t)
 }
 

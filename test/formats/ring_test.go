@@ -13,6 +13,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/port"
 	"github.com/weftfabric/weft/dataplane/ring"
 	"github.com/weftfabric/weft/dataplane/wire"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 var le = binary.LittleEndian
@@ -74,20 +75,13 @@ func (r *pageReader) drain() (records []record) {
 	return records
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // openPort returns a real dialer, its memory, and the other end of its socket.
 func openPort(t *testing.T, g port.Geometry) (*port.Port, []byte, *os.File) {
-	file := must(port.NewMemory(g))
+	file := must.Get(port.NewMemory(g))
 	defer file.Close()
 	theirs, mine, err := port.SocketPair()
-	dialer := must(port.Open(port.Dialer, must(theirs, err), file))
-	memory := must(unix.Mmap(int(file.Fd()), 0, int(must(file.Stat()).Size()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED))
+	dialer := must.Get(port.Open(port.Dialer, must.Get(theirs, err), file))
+	memory := must.Get(unix.Mmap(int(file.Fd()), 0, int(must.Get(file.Stat()).Size()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED))
 	t.Cleanup(func() {
 		_, _ = mine.Close(), unix.Munmap(memory)
 		<-dialer.Done()
@@ -125,7 +119,7 @@ func TestAReaderFromThePageReadsTheRealWriter(t *testing.T) {
 			t.Fatal("the writer did not see that the reader was asleep")
 		}
 		packet := make([]byte, 8)
-		if n := must(socket.Read(packet)); n != 1 || int(packet[0]) != numbered(t, doc, "bell") {
+		if n := must.Get(socket.Read(packet)); n != 1 || int(packet[0]) != numbered(t, doc, "bell") {
 			t.Fatalf("the writer rang with %v", packet[:n])
 		}
 	}

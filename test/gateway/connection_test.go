@@ -13,6 +13,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/wefttest"
 	pb "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -90,7 +91,7 @@ func TestEverythingEndsWithTheConnection(t *testing.T) {
 		stream, channel := w.listening()
 		w.ok(stream.Send(receive(&pb.ListenRequest_Receive{})))
 		w.ok(w.add(to(w.segment(64).Name())))
-		endpoint, err := w.library.Listen(w.ctx, uniqueName(), nil)
+		endpoint, err := w.library.Listen(w.ctx, wefttest.UniqueName(), nil)
 		w.ok(err)
 		w.ok(errOf(w.api.Send(w.ctx, &pb.SendRequest{Target: to(endpoint.Name()), Message: &pb.Message{}})))
 		w.ok(errOf(w.api.Get(w.ctx, &pb.GetRequest{Target: &pb.Target{Name: "n1/never", Wait: true}})))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/wefttest"
 	pb "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -53,11 +54,11 @@ func TestLabACallerHasItsOwnIdentityAndNotTheAgents(t *testing.T) {
 		w.ok(errOf(w.get(&pb.GetRequest{Target: readable})))
 		w.fails(w.add(readable), codes.PermissionDenied, "PERMISSION")
 
-		_, name := w.export(uniqueName())
+		_, name := w.export(wefttest.UniqueName())
 		w.ok(w.add(to(name)))
 		w.is(errOf(w.library.Import(w.ctx, name, nil)), weft.ErrPermission)
 
-		endpoint, err := w.library.Listen(w.ctx, uniqueName(), &weft.ListenOptions{Allow: []weft.Rule{"rw:*"}})
+		endpoint, err := w.library.Listen(w.ctx, wefttest.UniqueName(), &weft.ListenOptions{Allow: []weft.Rule{"rw:*"}})
 		w.ok(err)
 		w.ok(errOf(w.api.Send(w.ctx, &pb.SendRequest{Target: to(endpoint.Name()), Message: &pb.Message{}})))
 		m, err := endpoint.Recv(w.ctx, weft.Match{})

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/internal/wefttest"
 	pb "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -30,7 +31,7 @@ func answer(a *pb.ListenRequest_Answer) *pb.ListenRequest {
 
 func TestSendAndCallReachALibraryEndpoint(t *testing.T) {
 	everywhere(t, func(w *world) {
-		endpoint, err := w.library.Listen(w.ctx, uniqueName(), &weft.ListenOptions{Handlers: map[uint8]weft.Handler{
+		endpoint, err := w.library.Listen(w.ctx, wefttest.UniqueName(), &weft.ListenOptions{Handlers: map[uint8]weft.Handler{
 			1: func(_ context.Context, r *weft.Request) { _ = r.Reply(&r.Message) },
 			2: func(_ context.Context, r *weft.Request) { _ = r.Fail(errors.New("not today")) },
 			3: func(_ context.Context, r *weft.Request) {

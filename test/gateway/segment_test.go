@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/internal/wefttest"
 	pb "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -92,7 +93,7 @@ func TestAnExportServesLibraryClients(t *testing.T) {
 		stream, err := w.create(64)
 		w.ok(err)
 		w.ok(errOf(ask(stream, write(0, "filled"))))
-		name := uniqueName()
+		name := wefttest.UniqueName()
 		published, err := ask(stream, publish(name))
 		w.ok(err)
 		imported, err := w.library.Import(w.ctx, published.GetName(), nil)
@@ -141,20 +142,20 @@ func TestAccessRulesHold(t *testing.T) {
 			equal(w, "the first byte", readable.Bytes()[0], 0)
 		}
 
-		endpoint, err := w.library.Listen(w.ctx, uniqueName(), &weft.ListenOptions{Allow: []weft.Rule{stranger}})
+		endpoint, err := w.library.Listen(w.ctx, wefttest.UniqueName(), &weft.ListenOptions{Allow: []weft.Rule{stranger}})
 		w.ok(err)
 		w.fails(errOf(w.api.Send(w.ctx, &pb.SendRequest{Target: to(endpoint.Name()), Message: &pb.Message{}})), codes.PermissionDenied, "PERMISSION")
 
-		_, name := w.export(uniqueName(), string(stranger))
+		_, name := w.export(wefttest.UniqueName(), string(stranger))
 		w.is(errOf(w.library.Import(w.ctx, name, nil)), weft.ErrPermission)
-		_, name = w.listen(&pb.ListenRequest_Open{Name: uniqueName(), Allow: []string{string(stranger)}})
+		_, name = w.listen(&pb.ListenRequest_Open{Name: wefttest.UniqueName(), Allow: []string{string(stranger)}})
 		w.is(errOf(w.library.Dial(w.ctx, name, nil)), weft.ErrPermission)
 	})
 }
 
 func TestAnEndedImportStaysEndedUntilReleased(t *testing.T) {
 	everywhere(t, func(w *world) {
-		name := uniqueName()
+		name := wefttest.UniqueName()
 		old, err := w.library.Export(w.ctx, name, 64)
 		w.ok(err)
 		address := old.Name()

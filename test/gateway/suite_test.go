@@ -10,7 +10,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"testing"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/wefttest"
 	pb "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -49,9 +49,7 @@ func newWorld(t *testing.T, grpcNode, libraryNode *fabrictest.Node, options ...g
 	w.ok(err)
 	t.Cleanup(func() { _ = w.conn.Close() })
 	w.api = pb.NewAgentServiceClient(w.conn)
-	w.library, err = weft.Attach(w.ctx, &weft.AttachOptions{Socket: libraryNode.Socket})
-	w.ok(err)
-	t.Cleanup(func() { _ = w.library.Close() })
+	w.library = wefttest.Attach(t, libraryNode)
 	return w
 }
 
@@ -109,10 +107,6 @@ func equal[T comparable](w *world, what string, got, want T) {
 // errOf drops a call's result.
 func errOf[T any](_ T, err error) error { return err }
 
-var lastName atomic.Int64
-
-func uniqueName() string { return fmt.Sprintf("name-%d", lastName.Add(1)) }
-
 func to(name string) *pb.Target { return &pb.Target{Name: name} }
 
 func noise(n int) []byte {
@@ -124,7 +118,7 @@ func noise(n int) []byte {
 // segment returns one of the library client's.
 func (w *world) segment(size int64, allow ...weft.Rule) *weft.Segment {
 	w.Helper()
-	segment, err := w.library.Export(w.ctx, uniqueName(), size, allow...)
+	segment, err := w.library.Export(w.ctx, wefttest.UniqueName(), size, allow...)
 	w.ok(err)
 	return segment
 }
@@ -214,7 +208,7 @@ func (w *world) listen(open *pb.ListenRequest_Open) (pb.AgentService_ListenClien
 // listening is listen with the library client's channel to the endpoint.
 func (w *world) listening(handled ...uint32) (pb.AgentService_ListenClient, *weft.Channel) {
 	w.Helper()
-	stream, name := w.listen(&pb.ListenRequest_Open{Name: uniqueName(), HandledTypes: handled})
+	stream, name := w.listen(&pb.ListenRequest_Open{Name: wefttest.UniqueName(), HandledTypes: handled})
 	channel, err := w.library.Dial(w.ctx, name, nil)
 	w.ok(err)
 	return stream, channel

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 // Of eight members, 3 and 5 have no link with 0.
@@ -43,7 +44,7 @@ func TestAKilledJoinerFreesItsRank(t *testing.T) {
 	waiting(t, f.Node(2), 3, 1).Kill()
 	// Another size is refused only while somebody waits.
 	first.Kill()
-	client := attach(t, f.Node(3))
+	client := wefttest.Attach(t, f.Node(3))
 	fabrictest.Eventually(t, "both places to be freed", func() bool {
 		_, err := client.Join(fabrictest.Context(t), t.Name(), 1, nil)
 		if err != nil && !errors.Is(err, weft.ErrMismatch) {
@@ -60,7 +61,7 @@ func TestAJoinerKilledAsTheGroupFormsFailsTheOthers(t *testing.T) {
 	victim := waiting(t, f.Node(1), 2, 0)
 	victim.Freeze(t)
 	other := join(t, f.Node(2), 2, 1)
-	client := attach(t, f.Node(3))
+	client := wefttest.Attach(t, f.Node(3))
 	fabrictest.Eventually(t, "the group to form", func() bool {
 		_, err := client.Join(fabrictest.Context(t), t.Name(), 1, nil)
 		return err == nil
@@ -76,7 +77,7 @@ func TestBarriersAndLossesNeedNoController(t *testing.T) {
 	f.Controller.Kill()
 	all.tell("barriers 50").expect(t, "ok")
 
-	_, err := attach(t, f.Node(1)).Join(fabrictest.Context(t), "late", 1, nil)
+	_, err := wefttest.Attach(t, f.Node(1)).Join(fabrictest.Context(t), "late", 1, nil)
 	if !errors.Is(err, weft.ErrUnreachable) {
 		t.Fatalf("a join with no controller gave %v", err)
 	}

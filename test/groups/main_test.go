@@ -115,13 +115,3 @@ func (all members) expect(t *testing.T, prefix string) {
 func (all members) except(rank int) members {
 	return append(all[:rank:rank], all[rank+1:]...)
 }
-
-func attach(t *testing.T, node *fabrictest.Node) *weft.Client {
-	t.Helper()
-	client, err := weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: node.Socket})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = client.Close() })
-	return client
-}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 func TestSelectorsAndACastWithANodeDown(t *testing.T) {
@@ -18,7 +19,7 @@ func TestSelectorsAndACastWithANodeDown(t *testing.T) {
 		"n3": {"--label=zone=b", "--label=weft/role=spare"},
 		"n4": {"--label=zone=b", "--label=weft/role=other"},
 	}})
-	ctx, client := fabrictest.Context(t), attach(t, f.Node(2))
+	ctx, client := fabrictest.Context(t), wefttest.Attach(t, f.Node(2))
 	// Ids follow the order of admission, which need not be that of the names.
 	byID, err := client.Nodes(ctx, weft.Selector{})
 	if err != nil {
@@ -49,7 +50,7 @@ func TestSelectorsAndACastWithANodeDown(t *testing.T) {
 		return down == 1
 	})
 	picks(weft.Selector{Is: weft.TraitNeighbour}, "n1 n3")
-	if _, err := attach(t, f.Node(1)).Listen(ctx, "news", nil); err != nil {
+	if _, err := wefttest.Attach(t, f.Node(1)).Listen(ctx, "news", nil); err != nil {
 		t.Fatal(err)
 	}
 	sent, err := client.Cast(ctx, weft.Selector{Is: weft.TraitCompute}, "news", &weft.Message{}, nil)

@@ -10,6 +10,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // startEtcd returns the URL of an etcd that wants a client certificate and a
@@ -26,20 +28,20 @@ func (l *lab) startEtcd() (address string, server *embed.Etcd) {
 	config.ClientTLSInfo = transport.TLSInfo{
 		CertFile: l.path("etcd-tls/tls.crt"), KeyFile: l.path("etcd-tls/tls.key"), TrustedCAFile: l.path("etcd-tls/ca.crt"), ClientCertAuth: true,
 	}
-	etcd := must(embed.StartEtcd(config))
+	etcd := must.Get(embed.StartEtcd(config))
 	l.t.Cleanup(etcd.Close)
 	<-etcd.Server.ReadyNotify()
 
 	ctx, client := l.t.Context(), v3client.New(etcd.Server)
 	defer client.Close()
 	for _, name := range []string{"root", "weft", "guest"} {
-		must(client.UserAdd(ctx, name, "pass word"))
-		must(client.RoleAdd(ctx, name))
-		must(client.UserGrantRole(ctx, name, name))
+		must.Get(client.UserAdd(ctx, name, "pass word"))
+		must.Get(client.RoleAdd(ctx, name))
+		must.Get(client.UserGrantRole(ctx, name, name))
 	}
 	const prefix = "/weft/" + fabricName + "/"
-	must(client.RoleGrantPermission(ctx, "weft", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite)))
-	must(client.AuthEnable(ctx))
+	must.Get(client.RoleGrantPermission(ctx, "weft", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite)))
+	must.Get(client.AuthEnable(ctx))
 	return "https://" + etcd.Clients[0].Addr().String(), etcd
 }
 
@@ -80,7 +82,7 @@ func TestEtcdWithTLSAndAPassword(t *testing.T) {
 	l.address = first
 	l.awaitUp("n3")
 	// This voids the login, as a restart of etcd or five idle minutes would.
-	must(etcd.Server.AuthStore().UserChangePassword(&etcdserverpb.AuthUserChangePasswordRequest{Name: "weft", Password: "pass word"}))
+	must.Get(etcd.Server.AuthStore().UserChangePassword(&etcdserverpb.AuthUserChangePasswordRequest{Name: "weft", Password: "pass word"}))
 	l.join("n4", token)
 	l.connect("n4", "n3")
 }

@@ -14,15 +14,18 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-func tokenIn(file string) pki.Token { return must(pki.ParseToken(string(must(os.ReadFile(file))))) }
+func tokenIn(file string) pki.Token {
+	return must.Get(pki.ParseToken(string(must.Get(os.ReadFile(file)))))
+}
 
 // renew asks for a renewal with the credentials of the agent in a folder.
 func (l *lab) renew(host string) error {
-	request := &weftv1.RenewRequest{CertificateRequest: must(pki.NewRequest(l.path(host, "identity")))}
+	request := &weftv1.RenewRequest{CertificateRequest: must.Get(pki.NewRequest(l.path(host, "identity")))}
 	_, err := weftv1.NewIdentityServiceClient(l.dialAs(l.held(host))).Renew(l.t.Context(), request)
 	return err
 }
@@ -37,7 +40,7 @@ func TestJoinAndRestartWithoutTokenOrController(t *testing.T) {
 	events := l.run("events")
 	contains(t, events, "token.create "+tokenIn(token).ID+" by admin/alice: done")
 	contains(t, events, "node.join n2 by token/"+tokenIn(token).ID+": done")
-	if mode := must(os.Stat(l.path("n1", "identity", "tls.key"))).Mode().Perm(); mode != 0o600 {
+	if mode := must.Get(os.Stat(l.path("n1", "identity", "tls.key"))).Mode().Perm(); mode != 0o600 {
 		t.Errorf("the key's mode is %o", mode)
 	}
 	l.controller.Kill()
@@ -45,7 +48,7 @@ func TestJoinAndRestartWithoutTokenOrController(t *testing.T) {
 	l.agent("n1").Kill()
 	l.agent("n1", "--token-file", token)
 
-	wal := string(must(os.ReadFile(l.path("state/etcd/member/wal/0000000000000000-0000000000000000.wal"))))
+	wal := string(must.Get(os.ReadFile(l.path("state/etcd/member/wal/0000000000000000-0000000000000000.wal"))))
 	contains(t, wal[:1<<20], "tokens/"+tokenIn(token).ID)
 	if strings.Contains(wal+events+l.controller.Stderr.String()+n1.Stderr.String(), tokenIn(token).Secret) {
 		t.Error("the secret was stored or logged")
@@ -98,7 +101,7 @@ func TestRacingJoinsGetOneUseAndOneName(t *testing.T) {
 	var keys atomic.Int32
 	join := func(token pki.Token, node, keyDir string) error {
 		_, err := weftv1.NewIdentityServiceClient(l.dial(pki.PinnedTLS(token.Fabric, token.Root))).Join(t.Context(), &weftv1.JoinRequest{
-			Kind: weftv1.JoinKind_JOIN_KIND_TOKEN, Credential: token.Text(), Node: node, CertificateRequest: must(pki.NewRequest(l.path(keyDir))),
+			Kind: weftv1.JoinKind_JOIN_KIND_TOKEN, Credential: token.Text(), Node: node, CertificateRequest: must.Get(pki.NewRequest(l.path(keyDir))),
 		})
 		return err
 	}
@@ -122,8 +125,8 @@ func TestRacingJoinsGetOneUseAndOneName(t *testing.T) {
 		t.Errorf("%d keys got one name", won)
 	}
 	once := tokenIn(l.token("once", "--max-uses=1"))
-	ok(t, join(once, "retried", "kept"))
-	ok(t, join(once, "retried", "kept"))
+	must.OK(t, join(once, "retried", "kept"))
+	must.OK(t, join(once, "retried", "kept"))
 }
 
 func TestRenewalKeepsSessionsAndAnExpiredAgentRecovers(t *testing.T) {
@@ -132,7 +135,7 @@ func TestRenewalKeepsSessionsAndAnExpiredAgentRecovers(t *testing.T) {
 	token := l.token("token")
 	n1, n2 := l.join("n1", token), l.join("n2", token)
 	first, imported := l.held("n2").Certificate(), l.connect("n1", "n2")
-	put := func() { ok(t, imported.Put(t.Context(), []byte("still"), 0)) }
+	put := func() { must.OK(t, imported.Put(t.Context(), []byte("still"), 0)) }
 	fabrictest.Eventually(t, "the first certificates to expire", func() bool { put(); return time.Now().After(first.NotAfter) })
 	if next := l.held("n2").Certificate(); !next.NotAfter.After(first.NotAfter) || !pki.Issued(next).Equal(pki.Issued(first)) {
 		t.Fatalf("the certificate of %v became one of %v until %v", pki.Issued(first), pki.Issued(next), next.NotAfter)
@@ -163,8 +166,8 @@ func TestACertificateDiesWithItsNode(t *testing.T) {
 	l.join("n1", old).Kill()
 	peer := l.agent("n2", "--node=n2", "--token-file", old)
 	l.awaitUp("n2")
-	ok(t, l.renew("n1"))
-	ok(t, os.CopyFS(l.path("copy", "identity"), os.DirFS(l.path("n1", "identity"))))
+	must.OK(t, l.renew("n1"))
+	must.OK(t, os.CopyFS(l.path("copy", "identity"), os.DirFS(l.path("n1", "identity"))))
 	denied := func(err error) {
 		t.Helper()
 		if status.Code(err) != codes.PermissionDenied || !strings.Contains(err.Error(), "before its removal") {
@@ -173,7 +176,7 @@ func TestACertificateDiesWithItsNode(t *testing.T) {
 	}
 
 	l.run("node", "disable", "n1")
-	ok(t, l.renew("n1"))
+	must.OK(t, l.renew("n1"))
 	if code := call(t, l.dialAs(l.held("n1")), weftv1.ControlService_LookupNode_FullMethodName); code != codes.PermissionDenied {
 		t.Errorf("a disabled node's look-up: %v", code)
 	}
@@ -188,8 +191,8 @@ func TestACertificateDiesWithItsNode(t *testing.T) {
 	_, err := weftv1.NewControlServiceClient(l.dialAs(l.held("copy"))).LookupNode(t.Context(), &weftv1.LookupNodeRequest{Name: "n2"})
 	denied(err)
 
-	found := must(weftv1.NewControlServiceClient(l.dialAs(l.held("n1"))).LookupNode(t.Context(), &weftv1.LookupNodeRequest{Name: "n2"}))
-	link := must(tls.Dial("tcp", found.GetNode().GetAddresses()[0], l.held("copy").ClientTLS(pki.HasRole(pki.RoleNode))))
+	found := must.Get(weftv1.NewControlServiceClient(l.dialAs(l.held("n1"))).LookupNode(t.Context(), &weftv1.LookupNodeRequest{Name: "n2"}))
+	link := must.Get(tls.Dial("tcp", found.GetNode().GetAddresses()[0], l.held("copy").ClientTLS(pki.HasRole(pki.RoleNode))))
 	defer link.Close()
 	l.awaitLog(peer, "from before its removal")
 }
@@ -202,12 +205,12 @@ func TestATokenForANameReplacesItsAgent(t *testing.T) {
 	if err := l.renew("n1"); status.Code(err) != codes.PermissionDenied {
 		t.Errorf("the replaced agent's renewal: %v", err)
 	}
-	ok(t, l.renew("spare"))
+	must.OK(t, l.renew("spare"))
 }
 
 func TestAControllerNeedsTheCAKeyOnlyForJoins(t *testing.T) {
 	l := newLab(t)
-	must(pki.OpenAuthority(l.path("other"), fabricName))
+	must.Get(pki.OpenAuthority(l.path("other"), fabricName))
 	l.exits(l.spawnController("--ca", l.path("other")), "does not vouch for the signing CA")
 	l.exits(l.spawnController("--ca", l.path("admin")), "ca.key")
 	l.start("--ca=")

@@ -15,6 +15,7 @@ import (
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/admin"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	"github.com/weftfabric/weft/internal/replicas"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
@@ -23,20 +24,6 @@ import (
 const fabricName = "lab"
 
 func TestMain(m *testing.M) { fabrictest.Main(m, fabrictest.Suite{}) }
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func contains(t *testing.T, text, want string) {
 	t.Helper()
@@ -70,14 +57,14 @@ func newLab(t *testing.T) *lab {
 func (l *lab) path(parts ...string) string { return filepath.Join(l.dir, filepath.Join(parts...)) }
 
 func (l *lab) write(name, text string) string {
-	ok(l.t, os.MkdirAll(filepath.Dir(l.path(name)), 0o700))
-	ok(l.t, os.WriteFile(l.path(name), []byte(text), 0o600))
+	must.OK(l.t, os.MkdirAll(filepath.Dir(l.path(name)), 0o700))
+	must.OK(l.t, os.WriteFile(l.path(name), []byte(text), 0o600))
 	return l.path(name)
 }
 
 func (l *lab) issue(dir string, role pki.Role, name string) *pki.Credentials {
-	ok(l.t, must(pki.OpenAuthority(l.path("ca"), fabricName)).Issue(l.path(dir), role, name))
-	return must(pki.Load(l.path(dir)))
+	must.OK(l.t, must.Get(pki.OpenAuthority(l.path("ca"), fabricName)).Issue(l.path(dir), role, name))
+	return must.Get(pki.Load(l.path(dir)))
 }
 
 // spawn starts "weft args...", and prints its log if the test fails.
@@ -127,7 +114,7 @@ func (l *lab) join(node, tokenFile string) *fabrictest.Process {
 
 func (l *lab) awaitUp(node string) {
 	l.t.Helper()
-	client := must(admin.Dial([]string{l.address}, l.path("admin")))
+	client := must.Get(admin.Dial([]string{l.address}, l.path("admin")))
 	defer client.Close()
 	fabrictest.Eventually(l.t, node+" to be up", func() bool {
 		nodes, _ := client.Nodes(l.t.Context())
@@ -167,7 +154,7 @@ func (l *lab) token(file string, flags ...string) string {
 }
 
 func (l *lab) dial(config *tls.Config) *grpc.ClientConn {
-	conn := must(replicas.Dial([]string{l.address}, config))
+	conn := must.Get(replicas.Dial([]string{l.address}, config))
 	l.t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
@@ -179,16 +166,16 @@ func (l *lab) dialAs(c *pki.Credentials) *grpc.ClientConn {
 // trusting returns a client's TLS that accepts the controller, and shows the
 // certificate in dir, or none.
 func (l *lab) trusting(dir string) *tls.Config {
-	config := must(pki.Load(l.path("admin"))).ClientTLS(pki.HasRole(pki.RoleController))
+	config := must.Get(pki.Load(l.path("admin"))).ClientTLS(pki.HasRole(pki.RoleController))
 	config.GetClientCertificate = nil
 	if dir != "" {
-		config.Certificates = []tls.Certificate{must(tls.LoadX509KeyPair(l.path(dir, "tls.crt"), l.path(dir, "tls.key")))}
+		config.Certificates = []tls.Certificate{must.Get(tls.LoadX509KeyPair(l.path(dir, "tls.crt"), l.path(dir, "tls.key")))}
 	}
 	return config
 }
 
 // held returns the credentials that the agent in a folder has been given.
-func (l *lab) held(host string) *pki.Credentials { return must(pki.Load(l.path(host, "identity"))) }
+func (l *lab) held(host string) *pki.Credentials { return must.Get(pki.Load(l.path(host, "identity"))) }
 
 // connect returns an import, on one host, of a segment of the node on another.
 func (l *lab) connect(from, to string) *weft.Import {
@@ -196,14 +183,14 @@ func (l *lab) connect(from, to string) *weft.Import {
 	ctx := fabrictest.Context(l.t)
 	attach := func(host string) *weft.Client {
 		client, err := weft.Attach(ctx, &weft.AttachOptions{Socket: l.path(host, "sock")})
-		ok(l.t, err)
+		must.OK(l.t, err)
 		l.t.Cleanup(func() { _ = client.Close() })
 		return client
 	}
 	_, err := attach(to).Export(ctx, "for-"+from, 8)
-	ok(l.t, err)
+	must.OK(l.t, err)
 	imported, err := attach(from).Import(ctx, to+"/for-"+from, nil)
-	ok(l.t, err)
-	ok(l.t, imported.Put(ctx, []byte("hello"), 0))
+	must.OK(l.t, err)
+	must.OK(l.t, imported.Put(ctx, []byte("hello"), 0))
 	return imported
 }

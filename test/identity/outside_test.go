@@ -17,11 +17,12 @@ import (
 	"time"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 )
 
 // Leaves share a key, as RSA keys are slow to make.
-var leafKey = sync.OnceValue(func() *rsa.PrivateKey { return must(rsa.GenerateKey(rand.Reader, 2048)) })
+var leafKey = sync.OnceValue(func() *rsa.PrivateKey { return must.Get(rsa.GenerateKey(rand.Reader, 2048)) })
 
 // outsideCA is an RSA authority that owes nothing to Weft's code.
 type outsideCA struct {
@@ -41,14 +42,14 @@ func keyPEM(key *rsa.PrivateKey) string {
 
 func (ca *outsideCA) sign(template *x509.Certificate, key crypto.PublicKey) *x509.Certificate {
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Minute), time.Now().Add(time.Hour)
-	return must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, template, ca.cert, key, ca.key))))
+	return must.Get(x509.ParseCertificate(must.Get(x509.CreateCertificate(rand.Reader, template, ca.cert, key, ca.key))))
 }
 
 // newOutsideCA returns a root if parent is nil.
 func newOutsideCA(name string, parent *outsideCA) *outsideCA {
 	ca := &outsideCA{
 		cert: &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign},
-		key:  must(rsa.GenerateKey(rand.Reader, 2048)),
+		key:  must.Get(rsa.GenerateKey(rand.Reader, 2048)),
 	}
 	if parent == nil {
 		ca.cert = ca.sign(ca.cert, ca.key.Public())
@@ -88,17 +89,17 @@ func TestAnOutsideCAWithIntermediatesIsRotatedWithoutARestart(t *testing.T) {
 	l.awaitUp("n1")
 	l.join("n2", l.token("token"))
 	imported := l.connect("n2", "n1")
-	ok(t, l.renew("n2"))
+	must.OK(t, l.renew("n2"))
 
 	// Files that are half replaced, or somebody else's, are not used.
-	admin := must(pki.Load(l.path("admin")))
+	admin := must.Get(pki.Load(l.path("admin")))
 	handshake := func() {
 		conn, err := tls.Dial("tcp", l.address, admin.ClientTLS(pki.HasRole(pki.RoleController)))
-		ok(t, err)
-		ok(t, conn.Close())
+		must.OK(t, err)
+		must.OK(t, conn.Close())
 	}
 	for why, spoil := range map[string]func(){
-		"PEM":                 func() { ok(t, os.Truncate(l.path("controller", "tls.crt"), 10)) },
+		"PEM":                 func() { must.OK(t, os.Truncate(l.path("controller", "tls.crt"), 10)) },
 		"not weft://lab/cont": func() { issuer.issue(l, "controller", "node/n9", pemOf(root.cert)) },
 	} {
 		spoil()
@@ -113,5 +114,5 @@ func TestAnOutsideCAWithIntermediatesIsRotatedWithoutARestart(t *testing.T) {
 	l.awaitUp("n3")
 	l.connect("n3", "n1")
 	contains(t, n1.Stderr.String(), "credentials reloaded")
-	ok(t, imported.Put(t.Context(), []byte("still"), 0))
+	must.OK(t, imported.Put(t.Context(), []byte("still"), 0))
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/weftfabric/weft/internal/admin"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -52,10 +53,10 @@ func rightRoles(method string) []pki.Role {
 
 // everyMethod lists the RPCs of Weft's protos, and of whatever else the controller serves.
 func everyMethod(t *testing.T, conn *grpc.ClientConn) (methods []string) {
-	stream := must(reflectionv1.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context()))
-	ok(t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
+	stream := must.Get(reflectionv1.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context()))
+	must.OK(t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
 	services := map[protoreflect.FullName]bool{}
-	for _, service := range must(stream.Recv()).GetListServicesResponse().GetService() {
+	for _, service := range must.Get(stream.Recv()).GetListServicesResponse().GetService() {
 		services[protoreflect.FullName(service.GetName())] = true
 	}
 	protoregistry.GlobalFiles.RangeFilesByPackage("weft.v1", func(file protoreflect.FileDescriptor) bool {
@@ -65,7 +66,7 @@ func everyMethod(t *testing.T, conn *grpc.ClientConn) (methods []string) {
 		return true
 	})
 	for name := range services {
-		list := must(protoregistry.GlobalFiles.FindDescriptorByName(name)).(protoreflect.ServiceDescriptor).Methods()
+		list := must.Get(protoregistry.GlobalFiles.FindDescriptorByName(name)).(protoreflect.ServiceDescriptor).Methods()
 		for i := range list.Len() {
 			methods = append(methods, fmt.Sprintf("/%s/%s", name, list.Get(i).Name()))
 		}
@@ -92,16 +93,16 @@ func call(t *testing.T, conn *grpc.ClientConn, method string) codes.Code {
 func TestEveryRPCRefusesTheWrongCaller(t *testing.T) {
 	l := newLab(t).start()
 	members := map[pki.Role]*grpc.ClientConn{}
-	plain := must(grpc.NewClient(l.address, grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	plain := must.Get(grpc.NewClient(l.address, grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	defer plain.Close()
 	outsiders := map[string]*grpc.ClientConn{"no TLS": plain}
 	for _, role := range everyRole {
 		members[role] = l.dialAs(l.issue("a-"+string(role), role, "x"))
 		for dir, authority := range map[string]*pki.Authority{
-			"other-ca-" + string(role):     must(pki.OpenAuthority(l.path("other-ca"), fabricName)),
-			"other-fabric-" + string(role): must(pki.OpenAuthority(l.path("ca"), "other")),
+			"other-ca-" + string(role):     must.Get(pki.OpenAuthority(l.path("other-ca"), fabricName)),
+			"other-fabric-" + string(role): must.Get(pki.OpenAuthority(l.path("ca"), "other")),
 		} {
-			ok(t, authority.Issue(l.path(dir), role, "x"))
+			must.OK(t, authority.Issue(l.path(dir), role, "x"))
 			outsiders[dir] = l.dial(l.trusting(dir))
 		}
 	}
@@ -155,9 +156,9 @@ func TestRefusalsAreCountedAndJoinsLimited(t *testing.T) {
 	fabrictest.Eventually(t, "the viewer's refusal, which strangers must not crowd out", func() bool {
 		return strings.Contains(l.run("events"), "call /weft.v1.IdentityService/CreateToken by viewer/bob: refused")
 	})
-	client := must(admin.Dial([]string{l.address}, l.path("admin")))
+	client := must.Get(admin.Dial([]string{l.address}, l.path("admin")))
 	defer client.Close()
-	if events := must(client.Events(t.Context())); len(events) < 2 || len(events) > 34 {
+	if events := must.Get(client.Events(t.Context())); len(events) < 2 || len(events) > 34 {
 		t.Errorf("the refusals left %d events", len(events))
 	}
 	contains(t, l.run("events"), "node.join n0 by 127.0.0.1: refused (not a join token")
@@ -165,10 +166,10 @@ func TestRefusalsAreCountedAndJoinsLimited(t *testing.T) {
 
 func TestAnAgentCannotSpeakForAnother(t *testing.T) {
 	l := newLab(t).start()
-	stream := must(weftv1.NewControlServiceClient(l.dialAs(l.issue("n1", pki.RoleNode, "n1"))).Attach(t.Context()))
+	stream := must.Get(weftv1.NewControlServiceClient(l.dialAs(l.issue("n1", pki.RoleNode, "n1"))).Attach(t.Context()))
 	hello := &weftv1.Hello{Version: weftv1.ControlVersion_CONTROL_VERSION_1, Incarnation: 1, Addresses: []string{"127.0.0.1:1"}}
-	ok(t, stream.Send(&weftv1.AttachRequest{Body: &weftv1.AttachRequest_Hello{Hello: hello}}))
-	ok(t, stream.Send(&weftv1.AttachRequest{Body: &weftv1.AttachRequest_Events{Events: &weftv1.EventBatch{Events: []*weftv1.Event{{
+	must.OK(t, stream.Send(&weftv1.AttachRequest{Body: &weftv1.AttachRequest_Hello{Hello: hello}}))
+	must.OK(t, stream.Send(&weftv1.AttachRequest{Body: &weftv1.AttachRequest_Events{Events: &weftv1.EventBatch{Events: []*weftv1.Event{{
 		Type: weftv1.EventType_EVENT_TYPE_AUDIT, Sequence: 1, Node: "n2", Reason: "a\nb\x1b[2J\u202e",
 		Audit: &weftv1.Audit{Actor: "admin/alice", Action: "claim", Outcome: weftv1.AuditOutcome_AUDIT_OUTCOME_DONE},
 	}}}}}))

@@ -13,6 +13,8 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -21,11 +23,11 @@ func TestBytesShowUpAndOutlastTheirSession(t *testing.T) {
 	const put, got = 4 << 20, 1 << 20
 	f, ctx := fabrictest.Start(t, fabrictest.Options{}), fabrictest.Context(t)
 	o := operatorAt(t, f, f.Controller)
-	_, err := attach(t, f.Node(2)).Export(ctx, "s", put, "rw:*")
-	ok(t, err)
-	remote, err := attach(t, f.Node(1)).Import(ctx, "n2/s", nil)
-	ok(t, err)
-	ok(t, errors.Join(remote.Put(ctx, make([]byte, put), 0), remote.Get(ctx, make([]byte, got), 0)))
+	_, err := wefttest.Attach(t, f.Node(2)).Export(ctx, "s", put, "rw:*")
+	must.OK(t, err)
+	remote, err := wefttest.Attach(t, f.Node(1)).Import(ctx, "n2/s", nil)
+	must.OK(t, err)
+	must.OK(t, errors.Join(remote.Put(ctx, make([]byte, put), 0), remote.Get(ctx, make([]byte, got), 0)))
 
 	measured := func(a *weftv1.InspectNodeResponse) bool {
 		return len(a.GetPeers()) == 1 && a.GetPeers()[0].GetRoundTrip().AsDuration() > 0
@@ -94,12 +96,12 @@ func TestImportersAreListed(t *testing.T) {
 	f, ctx := fabrictest.Start(t, fabrictest.Options{}), fabrictest.Context(t)
 	o := operatorAt(t, f, f.Controller)
 	o.awaitAnswer("n1")
-	segment, err := attach(t, f.Node(1)).Export(ctx, "s", 4096, "rw:node=n1", "read:node=n2")
-	ok(t, err)
-	near, err := attach(t, f.Node(1)).Import(ctx, "n1/s", nil)
-	ok(t, err)
-	_, err = attach(t, f.Node(2)).Import(ctx, "n1/s", nil)
-	ok(t, err)
+	segment, err := wefttest.Attach(t, f.Node(1)).Export(ctx, "s", 4096, "rw:node=n1", "read:node=n2")
+	must.OK(t, err)
+	near, err := wefttest.Attach(t, f.Node(1)).Import(ctx, "n1/s", nil)
+	must.OK(t, err)
+	_, err = wefttest.Attach(t, f.Node(2)).Import(ctx, "n1/s", nil)
+	must.OK(t, err)
 	request := &weftv1.InspectSegmentRequest{Node: "n1", Namespace: "default", Name: "s"}
 	await := func(want ...string) {
 		t.Helper()
@@ -116,9 +118,9 @@ func TestImportersAreListed(t *testing.T) {
 		})
 	}
 	await("n1 writable=true mapped=true", "n2 writable=false mapped=false")
-	ok(t, near.Close())
+	must.OK(t, near.Close())
 	await("n2 writable=false mapped=false")
-	ok(t, segment.Unpublish(ctx))
+	must.OK(t, segment.Unpublish(ctx))
 	fabrictest.Eventually(t, "the segment is not found", func() bool {
 		_, err := o.InspectSegment(ctx, request)
 		return status.Code(err) == codes.NotFound
@@ -128,9 +130,9 @@ func TestImportersAreListed(t *testing.T) {
 func TestRefusedClientIsNamed(t *testing.T) {
 	t.Parallel()
 	f := fabrictest.Start(t, fabrictest.Options{Nodes: 1, AgentFlags: map[string][]string{"n1": {"--quota-names=1"}}})
-	o, c, ctx := operatorAt(t, f, f.Controller), attach(t, f.Node(1)), fabrictest.Context(t)
+	o, c, ctx := operatorAt(t, f, f.Controller), wefttest.Attach(t, f.Node(1)), fabrictest.Context(t)
 	_, err := c.Export(ctx, "first", 8)
-	ok(t, err)
+	must.OK(t, err)
 	for range 3 {
 		if _, err := c.Export(ctx, "second", 8); !errors.Is(err, weft.ErrLimit) {
 			t.Fatalf("a name over the quota: %v", err)
@@ -148,7 +150,7 @@ func TestRefusedClientIsNamed(t *testing.T) {
 		!strings.Contains(client.GetLastRefusal(), "--quota-names") || !slices.ContainsFunc(client.GetResources(), full) {
 		t.Errorf("the client is %v", client)
 	}
-	ok(t, c.Close())
+	must.OK(t, c.Close())
 	o.awaitNode("n1", "the client is still named once it has gone", func(a *weftv1.InspectNodeResponse) bool {
 		return a.GetTraffic().GetClients() == 0 && len(a.GetClients()) == 1 && a.GetClients()[0].GetRefusals() == 3
 	})
@@ -158,11 +160,11 @@ func TestChannelOnOneHostCountsAsLocal(t *testing.T) {
 	t.Parallel()
 	const bytes = 1000
 	f, ctx := fabrictest.Start(t, fabrictest.Options{Nodes: 1}), fabrictest.Context(t)
-	_, err := attach(t, f.Node(1)).Listen(ctx, "e", nil)
-	ok(t, err)
-	channel, err := attach(t, f.Node(1)).Dial(ctx, "n1/e", nil)
-	ok(t, err)
-	ok(t, channel.Send(ctx, &weft.Message{Body: make([]byte, bytes)}))
+	_, err := wefttest.Attach(t, f.Node(1)).Listen(ctx, "e", nil)
+	must.OK(t, err)
+	channel, err := wefttest.Attach(t, f.Node(1)).Dial(ctx, "n1/e", nil)
+	must.OK(t, err)
+	must.OK(t, channel.Send(ctx, &weft.Message{Body: make([]byte, bytes)}))
 	traffic := operatorAt(t, f, f.Controller).awaitNode("n1", "the message is counted", func(a *weftv1.InspectNodeResponse) bool {
 		return a.GetTraffic().GetLocalBytes() >= bytes
 	}).GetTraffic()

@@ -8,29 +8,14 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	"github.com/weftfabric/weft/internal/replicas"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
 func TestMain(m *testing.M) { fabrictest.Main(m, fabrictest.Suite{}) }
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func attach(t *testing.T, n *fabrictest.Node) *weft.Client {
-	t.Helper()
-	c, err := weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: n.Socket})
-	ok(t, err)
-	t.Cleanup(func() { _ = c.Close() })
-	return c
-}
 
 // operator asks one replica.
 type operator struct {
@@ -41,9 +26,9 @@ type operator struct {
 func operatorAt(t *testing.T, f *fabrictest.Fabric, replica *fabrictest.Daemon) operator {
 	t.Helper()
 	credentials, err := pki.Load(f.Dir.AdminCredentials())
-	ok(t, err)
+	must.OK(t, err)
 	conn, err := replicas.Dial([]string{replica.Address()}, credentials.ClientTLS(pki.HasRole(pki.RoleController)))
-	ok(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return operator{weftv1.NewInspectServiceClient(conn), t}
 }
@@ -58,7 +43,7 @@ func (o operator) awaitNode(node, what string, holds func(*weftv1.InspectNodeRes
 	fabrictest.Eventually(o.t, what, func() bool {
 		var err error
 		if answer, err = o.inspect(node); status.Code(err) != codes.Unavailable {
-			ok(o.t, err)
+			must.OK(o.t, err)
 		}
 		return err == nil && holds(answer)
 	})
@@ -77,7 +62,7 @@ func (o operator) awaitTraffic(answering, unreachable []string) {
 		var got, missing []string
 		for request := (&weftv1.ListTrafficRequest{PageSize: 1}); ; {
 			page, err := o.ListTraffic(fabrictest.Context(o.t), request)
-			ok(o.t, err)
+			must.OK(o.t, err)
 			for _, traffic := range page.GetTraffic() {
 				got = append(got, traffic.GetNode())
 			}

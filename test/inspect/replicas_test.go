@@ -8,6 +8,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -15,10 +17,10 @@ import (
 func TestAnyReplicaReachesAnyAgent(t *testing.T) {
 	t.Parallel()
 	f, ctx := fabrictest.Start(t, fabrictest.Options{Controllers: 2}), fabrictest.Context(t)
-	_, err := attach(t, f.Node(1)).Export(ctx, "s", 8, "rw:*")
-	ok(t, err)
-	_, err = attach(t, f.Node(2)).Import(ctx, "n1/s", nil)
-	ok(t, err)
+	_, err := wefttest.Attach(t, f.Node(1)).Export(ctx, "s", 8, "rw:*")
+	must.OK(t, err)
+	_, err = wefttest.Attach(t, f.Node(2)).Import(ctx, "n1/s", nil)
+	must.OK(t, err)
 	first, second := operatorAt(t, f, f.Controllers[0]), operatorAt(t, f, f.Controllers[1])
 	for _, o := range []operator{first, second} {
 		o.awaitTraffic([]string{"n1", "n2"}, nil)

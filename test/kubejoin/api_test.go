@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // A mood is a way for the API server to answer.
@@ -71,7 +72,7 @@ func newAPIServer(t *testing.T) *apiServer {
 func reply[T any](w http.ResponseWriter, code int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	must(w.Write(must(json.Marshal(body))))
+	must.Get(w.Write(must.Get(json.Marshal(body))))
 }
 
 func review(w http.ResponseWriter, r *http.Request) {

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // terminate checks that a daemon stops cleanly.
@@ -34,7 +35,7 @@ func awaitProbe(t *testing.T, address, path string, want int) {
 	t.Helper()
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	fabrictest.Eventually(t, fmt.Sprint(path, " to give ", want), func() bool {
-		response, err := client.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+path, http.NoBody)))
+		response, err := client.Do(must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+path, http.NoBody)))
 		if err != nil {
 			return false
 		}
@@ -61,7 +62,7 @@ func TestAControllerIsReadyWhileItHasEtcd(t *testing.T) {
 	config := embed.NewConfig()
 	config.Dir, config.LogLevel, config.TickMs, config.ElectionMs = s.path("etcd"), "fatal", 20, 100
 	config.ListenPeerUrls, config.ListenClientUrls, config.AdvertiseClientUrls = nil, []url.URL{etcdURL}, []url.URL{etcdURL}
-	etcd := must(embed.StartEtcd(config))
+	etcd := must.Get(embed.StartEtcd(config))
 	t.Cleanup(etcd.Close)
 	awaitProbe(t, probes, "/readyz", http.StatusOK)
 	if token := s.run("token", "create", "--fabric=prod"); !strings.HasSuffix(token, ".prod\n") {
@@ -100,7 +101,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		return s.spawn(append([]string{"controller", "--listen=127.0.0.1:0", "--state-dir", s.path("state")}, flags...)...)
 	}
 	// An etcd from before 3.5 lacks the first method that a controller calls.
-	old, listener := grpc.NewServer(), must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+	old, listener := grpc.NewServer(), must.Get(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	go func() { _ = old.Serve(listener) }()
 	defer old.Stop()
 	for why, p := range map[string]*fabrictest.Process{

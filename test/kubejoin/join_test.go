@@ -15,26 +15,29 @@ import (
 
 	"github.com/weftfabric/weft/controller/controllertest"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	"github.com/weftfabric/weft/internal/replicas"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
 func (s *site) dial(config *tls.Config) *grpc.ClientConn {
-	conn := must(replicas.Dial([]string{s.address}, config))
+	conn := must.Get(replicas.Dial([]string{s.address}, config))
 	s.t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
 
 func (s *site) join(token, node string) error {
-	api := weftv1.NewIdentityServiceClient(s.dial(must(pki.LoadRoots(s.path("ca/tls.crt"))).ClientTLS()))
+	api := weftv1.NewIdentityServiceClient(s.dial(must.Get(pki.LoadRoots(s.path("ca/tls.crt"))).ClientTLS()))
 	_, err := api.Join(fabrictest.Context(s.t), &weftv1.JoinRequest{
-		Kind: weftv1.JoinKind_JOIN_KIND_SERVICE_ACCOUNT, Credential: token, Node: node, CertificateRequest: must(pki.NewRequest(s.path(node + "/identity"))),
+		Kind: weftv1.JoinKind_JOIN_KIND_SERVICE_ACCOUNT, Credential: token, Node: node, CertificateRequest: must.Get(pki.NewRequest(s.path(node + "/identity"))),
 	})
 	return err
 }
 
-func (s *site) held(node string) *pki.Credentials { return must(pki.Load(s.path(node + "/identity"))) }
+func (s *site) held(node string) *pki.Credentials {
+	return must.Get(pki.Load(s.path(node + "/identity")))
+}
 
 func TestOnlyTheAgentsAccountJoinsAndOnlyAsItsNode(t *testing.T) {
 	s := newSite(t).install("n1", "n2")
@@ -67,7 +70,7 @@ func TestOnlyTheAgentsAccountJoinsAndOnlyAsItsNode(t *testing.T) {
 func TestTheTokenGoesOnlyToAControllerOfTheCA(t *testing.T) {
 	s := newSite(t).install("n1")
 	token := s.write("token", []byte(podToken("n1")))
-	must(pki.OpenAuthority(s.path("other"), "weft"))
+	must.Get(pki.OpenAuthority(s.path("other"), "weft"))
 	s.awaitLog(s.agent("n1", "--service-account-token-file", token, "--controller-ca", s.path("other/ca.crt")), "check --controller and --controller-ca")
 	if s.node("n1") != nil {
 		t.Error("the node joined")
@@ -95,7 +98,7 @@ func TestANewPodTakesOverItsNode(t *testing.T) {
 		t.Errorf("a restart replaced the enrolment of %v with one of %v", first, now)
 	}
 	s.api.setMood(sound)
-	restart(func() { ok(t, os.RemoveAll(s.path("n1"))) })
+	restart(func() { must.OK(t, os.RemoveAll(s.path("n1"))) })
 
 	s.run("node", "add", "spare") // The old state has a later revision than the new fabric.
 	restart(func() {
@@ -129,7 +132,7 @@ func TestANodeLeavesWithItsKubernetesNodeAndReturns(t *testing.T) {
 	for _, m := range []mood{down, empty, lagging, proxied, sound} {
 		s.api.setMood(m)
 		s.api.awaitPoll(t)
-		ok(t, imported.Put(fabrictest.Context(t), []byte("still"), 0))
+		must.OK(t, imported.Put(fabrictest.Context(t), []byte("still"), 0))
 		if events := s.run("events"); strings.Contains(events, "node.leave") {
 			t.Fatalf("a node left while the API was %s:\n%s", m, events)
 		}
@@ -183,5 +186,5 @@ func TestRenewalLeavesSessionsAlone(t *testing.T) {
 	fabrictest.Eventually(t, fmt.Sprint("a certificate that lasts beyond ", first.NotAfter), func() bool {
 		return s.held("n1").Certificate().NotAfter.After(first.NotAfter.Add(3 * time.Second))
 	})
-	ok(t, imported.Put(fabrictest.Context(t), []byte("still"), 0))
+	must.OK(t, imported.Put(fabrictest.Context(t), []byte("still"), 0))
 }

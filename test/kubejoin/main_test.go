@@ -19,25 +19,12 @@ import (
 	"github.com/weftfabric/weft/controller"
 	"github.com/weftfabric/weft/controller/controllertest"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
 func TestMain(m *testing.M) { fabrictest.Main(m, fabrictest.Suite{}) }
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // site is a folder with a CA in ca/, and a folder for each agent.
 type site struct {
@@ -61,20 +48,20 @@ func newSite(t *testing.T) *site {
 func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
 
 func (s *site) write(name string, content []byte) string {
-	ok(s.t, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
-	ok(s.t, os.WriteFile(s.path(name), content, 0o600))
+	must.OK(s.t, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
+	must.OK(s.t, os.WriteFile(s.path(name), content, 0o600))
 	return s.path(name)
 }
 
 // generateCA writes a TLS secret as Helm's genCA makes it.
 func (s *site) generateCA() {
-	key := must(rsa.GenerateKey(rand.Reader, 2048))
+	key := must.Get(rsa.GenerateKey(rand.Reader, 2048))
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "weft"}, NotBefore: time.Now(), NotAfter: time.Now().AddDate(1, 0, 0), IsCA: true, BasicConstraintsValid: true,
 		KeyUsage:    x509.KeyUsageKeyEncipherment | x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
-	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
+	der := must.Get(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 	s.write("ca/tls.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 	s.write("ca/tls.key", pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
 }
@@ -95,7 +82,7 @@ func (s *site) install(nodes ...string) *site {
 }
 
 func (s *site) issue(role pki.Role) *pki.Credentials {
-	return must(pki.SelfIssue(s.path("ca"), pki.Identity{Fabric: "weft", Role: role, Name: "x"}, time.Hour))
+	return must.Get(pki.SelfIssue(s.path("ca"), pki.Identity{Fabric: "weft", Role: role, Name: "x"}, time.Hour))
 }
 
 // spawn starts "weft args...", and prints its log if the test fails.
@@ -132,7 +119,7 @@ func (s *site) pod(node string, flags ...string) *fabrictest.Process {
 
 // node returns nil for one that is not listed.
 func (s *site) node(name string) *weftv1.Node {
-	for _, node := range must(s.operator.ListNodes(fabrictest.Context(s.t), &weftv1.ListNodesRequest{})).GetNodes() {
+	for _, node := range must.Get(s.operator.ListNodes(fabrictest.Context(s.t), &weftv1.ListNodesRequest{})).GetNodes() {
 		if node.GetName() == name {
 			return node
 		}
@@ -161,12 +148,12 @@ func (s *site) connect(from, to string) *weft.Import {
 	ctx, name := fabrictest.Context(s.t), rand.Text()
 	attach := func(node string) *weft.Client {
 		client, err := weft.Attach(ctx, &weft.AttachOptions{Socket: s.path(node + "/sock")})
-		ok(s.t, err)
+		must.OK(s.t, err)
 		s.t.Cleanup(func() { _ = client.Close() })
 		return client
 	}
 	_, err := attach(to).Export(ctx, name, 8)
-	ok(s.t, err)
+	must.OK(s.t, err)
 	importer := attach(from)
 	var imported *weft.Import
 	// A controller lists a node as up just before the node hears of it.
@@ -174,6 +161,6 @@ func (s *site) connect(from, to string) *weft.Import {
 		imported, err = importer.Import(ctx, to+"/"+name, nil)
 		return err == nil
 	})
-	ok(s.t, imported.Put(ctx, []byte("hello"), 0))
+	must.OK(s.t, imported.Put(ctx, []byte("hello"), 0))
 	return imported
 }

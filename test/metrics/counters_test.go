@@ -15,7 +15,9 @@ import (
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -27,36 +29,36 @@ var plenty = math.Inf(1)
 func pass(t *testing.T, from *weft.Channel, to *weft.Endpoint, count, size int) {
 	ctx := fabrictest.Context(t)
 	for range count {
-		check(from.Send(ctx, &weft.Message{Body: make([]byte, size)}))
-		must(to.Recv(ctx, weft.Match{})).Release()
+		must.OK(t, from.Send(ctx, &weft.Message{Body: make([]byte, size)}))
+		must.Get(to.Recv(ctx, weft.Match{})).Release()
 	}
 }
 
 func TestTrafficWithinAHost(t *testing.T) {
 	t.Parallel()
 	ctx, n1 := fabrictest.Context(t), start(t, fabrictest.Options{}).Node(1)
-	sender, receiver := attach(t, n1), attach(t, n1)
-	endpoint := must(receiver.Listen(ctx, "sink", nil))
-	channel := must(sender.Dial(ctx, "n1/sink", nil))
+	sender, receiver := wefttest.Attach(t, n1), wefttest.Attach(t, n1)
+	endpoint := must.Get(receiver.Listen(ctx, "sink", nil))
+	channel := must.Get(sender.Dial(ctx, "n1/sink", nil))
 
 	pass(t, channel, endpoint, 5000, 8)
 	cells := 5000.0
 	await(t, n1.Daemon, map[string]float64{localBytes: cells * 64, "weft_agent_link_sent_bytes_total": 0, "weft_agent_sessions": 0})
-	if maps := must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", n1.Pid()))); strings.Contains(string(maps), "memfd:") {
+	if maps := must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/maps", n1.Pid()))); strings.Contains(string(maps), "memfd:") {
 		t.Errorf("the agent maps shared memory:\n%s", maps)
 	}
 
 	pass(t, channel, endpoint, 3, 1000)
 	cells += 3 * 16
-	check(channel.Close())
+	must.OK(t, channel.Close())
 	await(t, n1.Daemon, map[string]float64{localBytes: cells * 64})
 
 	// A circuit counts both ways, and clients that go at once have still counted.
-	listener := must(receiver.ListenCircuit(ctx, "echo", nil))
-	for _, end := range []net.Conn{must(sender.DialCircuit(ctx, "n1/echo", nil)), must(listener.Accept())} {
-		must(end.Write(make([]byte, 100*64-16)))
+	listener := must.Get(receiver.ListenCircuit(ctx, "echo", nil))
+	for _, end := range []net.Conn{must.Get(sender.DialCircuit(ctx, "n1/echo", nil)), must.Get(listener.Accept())} {
+		must.Get(end.Write(make([]byte, 100*64-16)))
 	}
-	check(errors.Join(sender.Close(), receiver.Close()))
+	must.OK(t, errors.Join(sender.Close(), receiver.Close()))
 	cells += 2 * 100
 	awaitWithin(t, n1.Daemon, localBytes, cells*64, (cells+2)*64) // Each end may write that it closes.
 }
@@ -65,11 +67,11 @@ func TestAWildCountDoesNoHarm(t *testing.T) {
 	t.Parallel()
 	n1 := start(t, fabrictest.Options{Nodes: 1}).Node(1)
 	began := time.Now()
-	conn := must(net.DialUnix("unix", nil, &net.UnixAddr{Name: n1.Socket, Net: "unix"}))
+	conn := must.Get(net.DialUnix("unix", nil, &net.UnixAddr{Name: n1.Socket, Net: "unix"}))
 	defer conn.Close()
-	must(io.WriteString(conn, local.Preface))
+	must.Get(io.WriteString(conn, local.Preface))
 	ask := func(request local.Request) {
-		check(local.Write(conn, &request))
+		must.OK(t, local.Write(conn, &request))
 		if reply, _, err := local.Read[local.Reply](conn); err != nil || reply.Error != nil {
 			t.Fatal(reply, err)
 		}
@@ -90,8 +92,8 @@ func TestSessions(t *testing.T) {
 	t.Parallel()
 	ctx, f := fabrictest.Context(t), start(t, fabrictest.Options{Proxied: true})
 	n1, n2 := f.Node(1), f.Node(2)
-	sender, endpoint := attach(t, n1), must(attach(t, n2).Listen(ctx, "sink", nil))
-	channel := must(sender.Dial(ctx, "n2/sink", nil))
+	sender, endpoint := wefttest.Attach(t, n1), must.Get(wefttest.Attach(t, n2).Listen(ctx, "sink", nil))
+	channel := must.Get(sender.Dial(ctx, "n2/sink", nil))
 	const count, size = 500, 8 << 10
 	pass(t, channel, endpoint, count, size)
 	awaitWithin(t, n1.Daemon, "weft_agent_link_sent_bytes_total", count*size, 1.1*count*size)
@@ -109,7 +111,7 @@ func TestSessions(t *testing.T) {
 	awaitWithin(t, n1.Daemon, "weft_agent_session_resumes_total", resumes+1, plenty)
 	awaitWithin(t, n1.Daemon, `weft_agent_round_trip_max_seconds{route="tcp"}`, delay.Seconds(), 3)
 
-	must(f.Admin.EndSession(ctx, "n1", "n2"))
+	must.Get(f.Admin.EndSession(ctx, "n1", "n2"))
 	for _, n := range f.Nodes {
 		// Each hears from the controller or from the other, whichever is first.
 		await(t, n.Daemon, map[string]float64{`weft_agent_session_ends_total{cause=~"controller|peer_left"}`: 1, "weft_agent_session_ends_total": 1, "weft_agent_sessions": 0, localBytes: 0})
@@ -132,12 +134,12 @@ func TestControlPlane(t *testing.T) {
 	})
 	await(t, n1.Daemon, map[string]float64{
 		"weft_agent_controller_connected": 1, `weft_build_info{role="node"}`: 1,
-		`weft_certificate_expiry_timestamp_seconds{certificate="own"}`: float64(must(pki.Load(n1.Credentials())).Certificate().NotAfter.Unix()),
+		`weft_certificate_expiry_timestamp_seconds{certificate="own"}`: float64(must.Get(pki.Load(n1.Credentials())).Certificate().NotAfter.Unix()),
 	})
 	awaitWithin(t, f.Controller, `weft_controller_paths{state="up"}`, 1, plenty)
 
 	f.Between(n1, f.Node(2), fabrictest.Refuse)
-	must(f.Admin.Sweep(ctx))
+	must.Get(f.Admin.Sweep(ctx))
 	awaitWithin(t, f.Controller, `weft_controller_paths{state="down"}`, 1, 2)
 
 	f.Node(2).Kill()
@@ -146,16 +148,16 @@ func TestControlPlane(t *testing.T) {
 
 	const commits = "weft_controller_etcd_commit_duration_seconds_count"
 	before, revision := value(t, f.Controller, commits), value(t, f.Controller, "weft_controller_config_revision")
-	must(f.Admin.ChangeConfig(ctx, &weftv1.ChangeConfigRequest{Change: &weftv1.ChangeConfigRequest_DisableNode{DisableNode: "n2"}}))
+	must.Get(f.Admin.ChangeConfig(ctx, &weftv1.ChangeConfigRequest{Change: &weftv1.ChangeConfigRequest_DisableNode{DisableNode: "n2"}}))
 	await(t, f.Controller, map[string]float64{`weft_controller_nodes{state="disabled"}`: 1, "weft_controller_config_revision": revision + 1})
 	await(t, n1.Daemon, map[string]float64{"weft_agent_config_revision": revision + 1, "weft_agent_event_backlog": 0})
 	awaitWithin(t, f.Controller, commits, before+1, plenty)
 
 	f.Controller.Kill()
 	await(t, n1.Daemon, map[string]float64{"weft_agent_controller_connected": 0})
-	client, backlog := attach(t, n1), value(t, n1.Daemon, "weft_agent_event_backlog")
+	client, backlog := wefttest.Attach(t, n1), value(t, n1.Daemon, "weft_agent_event_backlog")
 	for i := range 50 {
-		must(client.Export(ctx, fmt.Sprint("s", i), 1))
+		must.Get(client.Export(ctx, fmt.Sprint("s", i), 1))
 	}
 	awaitWithin(t, n1.Daemon, "weft_agent_event_backlog", backlog+50, backlog+55) // Traps about n2 may join them.
 	connections := value(t, n1.Daemon, "weft_agent_controller_connections_total")
@@ -168,14 +170,14 @@ func TestClientsCannotMultiplySeries(t *testing.T) {
 	t.Parallel()
 	const clients, size = 40, 4096
 	ctx, f := fabrictest.Context(t), start(t, fabrictest.Options{AgentFlags: map[string][]string{"n1": {fmt.Sprint("--quota-names=", 2*clients)}}})
-	n1, far := f.Node(1), attach(t, f.Node(2))
+	n1, far := f.Node(1), wefttest.Attach(t, f.Node(2))
 	grow := func(i int) *weft.Client {
-		client, name := attach(t, n1), fmt.Sprint("name", i)
-		must(client.Export(ctx, name, size))
-		must(client.Listen(ctx, name, nil))
-		must(client.Dial(ctx, "n1/"+name, nil))
-		must(far.Dial(ctx, "n1/"+name, nil))
-		must(far.Import(ctx, "n1/"+name, nil))
+		client, name := wefttest.Attach(t, n1), fmt.Sprint("name", i)
+		must.Get(client.Export(ctx, name, size))
+		must.Get(client.Listen(ctx, name, nil))
+		must.Get(client.Dial(ctx, "n1/"+name, nil))
+		must.Get(far.Dial(ctx, "n1/"+name, nil))
+		must.Get(far.Import(ctx, "n1/"+name, nil))
 		return client
 	}
 	series := func() (all []string) {

@@ -15,24 +15,13 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 func TestMain(m *testing.M) { fabrictest.Main(m, fabrictest.Suite{}) }
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func readFile(path string) []byte { return must(os.ReadFile("../../" + path)) }
+func readFile(path string) []byte { return must.Get(os.ReadFile("../../" + path)) }
 
 // start runs two nodes whose daemons serve metrics, log JSON and have more flags.
 func start(t *testing.T, o fabrictest.Options, flags ...string) *fabrictest.Fabric {
@@ -40,12 +29,6 @@ func start(t *testing.T, o fabrictest.Options, flags ...string) *fabrictest.Fabr
 	flags = append(flags, "--metrics-listen=127.0.0.1:0", "--log-format=json")
 	o.ControllerFlags, o.AgentFlags = flags, map[string][]string{"n1": slices.Concat(flags, o.AgentFlags["n1"]), "n2": flags}
 	return fabrictest.Start(t, o)
-}
-
-func attach(t *testing.T, n *fabrictest.Node) *weft.Client {
-	client := must(weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: n.Socket}))
-	t.Cleanup(func() { client.Close() })
-	return client
 }
 
 // serving returns the URL at which the daemon's log last says that it serves something.
@@ -61,9 +44,9 @@ func serving(t *testing.T, d *fabrictest.Daemon, what string) string {
 }
 
 func get(url string) (status int, body []byte) {
-	response := must(http.Get(url))
+	response := must.Get(http.Get(url))
 	defer response.Body.Close()
-	return response.StatusCode, must(io.ReadAll(response.Body))
+	return response.StatusCode, must.Get(io.ReadAll(response.Body))
 }
 
 // scraped is one scrape.
@@ -80,9 +63,9 @@ func scrape(t *testing.T, d *fabrictest.Daemon) scraped {
 		t.Fatalf("%s answers %d: %s", d.Name(), status, text)
 	}
 	parser := expfmt.NewTextParser(model.LegacyValidation)
-	s := scraped{text: text, families: must(parser.TextToMetricFamilies(bytes.NewReader(text)))}
+	s := scraped{text: text, families: must.Get(parser.TextToMetricFamilies(bytes.NewReader(text)))}
 	for _, family := range s.families {
-		s.samples = append(s.samples, must(expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family))...)
+		s.samples = append(s.samples, must.Get(expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family))...)
 	}
 	return s
 }

@@ -14,14 +14,16 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 // scrapeAll returns a controller's and an agent's scrape, with every metric in them.
 func scrapeAll(t *testing.T) (controller, agent scraped) {
 	t.Helper()
 	ctx, f := fabrictest.Context(t), start(t, fabrictest.Options{})
-	must(attach(t, f.Node(2)).Export(ctx, "far", 1))
-	must(attach(t, f.Node(1)).Import(ctx, "n2/far", nil))
+	must.Get(wefttest.Attach(t, f.Node(2)).Export(ctx, "far", 1))
+	must.Get(wefttest.Attach(t, f.Node(1)).Import(ctx, "n2/far", nil))
 	awaitWithin(t, f.Node(1).Daemon, "weft_agent_round_trip_max_seconds", 0, plenty)
 	return scrape(t, f.Controller), scrape(t, f.Node(1).Daemon)
 }
@@ -31,14 +33,14 @@ type query struct{ Expr, LegendFormat string }
 
 var grafanaVariables = strings.NewReplacer("$__rate_interval", "1m", `="$fabric"`, `=~".+"`, "$node", ".+")
 
-func grafanaQueries() (queries []query) {
+func grafanaQueries(t *testing.T) (queries []query) {
 	var dashboard struct {
 		Panels     []struct{ Targets []query }
 		Templating struct {
 			List []struct{ Type, Query string }
 		}
 	}
-	check(json.Unmarshal(readFile("deploy/grafana/dashboard.json"), &dashboard))
+	must.OK(t, json.Unmarshal(readFile("deploy/grafana/dashboard.json"), &dashboard))
 	for _, panel := range dashboard.Panels {
 		queries = append(queries, panel.Targets...)
 	}
@@ -59,9 +61,9 @@ type alert struct {
 	Annotations struct{ Summary, Remedy string }
 }
 
-func alerts() []alert {
+func alerts(t *testing.T) []alert {
 	var file struct{ Groups []struct{ Rules []alert } }
-	check(yaml.Unmarshal(readFile("deploy/prometheus/alerts.yaml"), &file))
+	must.OK(t, yaml.Unmarshal(readFile("deploy/prometheus/alerts.yaml"), &file))
 	return file.Groups[0].Rules
 }
 
@@ -110,8 +112,8 @@ func TestNames(t *testing.T) {
 		}
 	})
 	t.Run("the dashboard and the alerts use what exists", func(t *testing.T) {
-		queries := grafanaQueries()
-		for _, a := range alerts() {
+		queries := grafanaQueries(t)
+		for _, a := range alerts(t) {
 			queries = append(queries, query{a.Expr, a.Annotations.Summary})
 		}
 		for _, q := range queries {
@@ -146,7 +148,7 @@ func TestNames(t *testing.T) {
 	})
 	t.Run("each alert has a remedy, a test and a line in the manual", func(t *testing.T) {
 		tests := string(readFile("deploy/prometheus/alerts_test.yaml"))
-		for _, a := range alerts() {
+		for _, a := range alerts(t) {
 			if a.Annotations.Summary == "" || a.Annotations.Remedy == "" || !strings.Contains(tests, a.Alert) || !strings.Contains(manual, a.Alert) {
 				t.Errorf("%s lacks one", a.Alert)
 			}

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/weftfabric/weft/internal/must"
 )
 
 func promtool(t *testing.T, input []byte, args ...string) {
@@ -42,13 +44,13 @@ func TestPromtoolParsesTheDashboard(t *testing.T) {
 		Rules []map[string]string `json:"rules"`
 	}
 	panels := group{Name: "panels"}
-	for i, q := range grafanaQueries() {
+	for i, q := range grafanaQueries(t) {
 		panels.Rules = append(panels.Rules, map[string]string{"record": "query" + strconv.Itoa(i), "expr": q.Expr})
 	}
 	if len(panels.Rules) == 0 {
 		t.Fatal("the dashboard has no queries")
 	}
 	path := filepath.Join(t.TempDir(), "rules.yaml")
-	check(os.WriteFile(path, must(yaml.Marshal(map[string][]group{"groups": {panels}})), 0o600))
+	must.OK(t, os.WriteFile(path, must.Get(yaml.Marshal(map[string][]group{"groups": {panels}})), 0o600))
 	promtool(t, nil, "check", "rules", path)
 }

@@ -11,12 +11,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 	pb "github.com/weftfabric/weft/proto/weft/v1"
 )
 
 func connectGRPC(t *testing.T, node *fabrictest.Node, options ...grpc.DialOption) *grpc.ClientConn {
 	conn, err := grpc.NewClient("unix://"+node.Socket, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
-	ok(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
@@ -35,7 +37,7 @@ func listenByGRPC(ctx context.Context, api pb.AgentServiceClient) error {
 	if err != nil {
 		return err
 	}
-	_ = stream.Send(&pb.ListenRequest{Step: &pb.ListenRequest_Open_{Open: &pb.ListenRequest_Open{Name: uniqueName()}}})
+	_ = stream.Send(&pb.ListenRequest{Step: &pb.ListenRequest_Open_{Open: &pb.ListenRequest_Open{Name: wefttest.UniqueName()}}})
 	return errOf(stream.Recv())
 }
 
@@ -75,9 +77,9 @@ func TestTheGatewayHasTheSameQuotas(t *testing.T) {
 	} {
 		t.Run(flag, func(t *testing.T) {
 			f := start(t, flag)
-			observer := attach(t, f.Node(1))
+			observer := wefttest.Attach(t, f.Node(1))
 			for _, conn := range gorgeByGRPC(t, f.Node(1), flag, take) {
-				ok(t, conn.Close())
+				must.OK(t, conn.Close())
 			}
 			awaitOnlyAttached(t, observer)
 		})

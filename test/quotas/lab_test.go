@@ -17,6 +17,8 @@ import (
 	"github.com/weftfabric/weft/dataplane/mux"
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 	pb "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -27,8 +29,8 @@ func guestOf(t *testing.T, f *fabrictest.Fabric) local.Dialer {
 		t.Fatal("this test needs root")
 	}
 	socket := f.Node(1).Socket
-	ok(t, os.Chmod(string(f.Dir), 0o711))
-	ok(t, os.Chmod(filepath.Dir(socket), 0o711))
+	must.OK(t, os.Chmod(string(f.Dir), 0o711))
+	must.OK(t, os.Chmod(filepath.Dir(socket), 0o711))
 	return func(context.Context) (conn *net.UnixConn, err error) {
 		done := make(chan struct{})
 		go func() {
@@ -52,12 +54,12 @@ func TestLabAnotherUserIsServedBesideAGlutton(t *testing.T) {
 			gorge(t, f, name)
 			ctx := fabrictest.Context(t)
 			guest, err := weft.Attach(local.WithDialer(ctx, guestOf(t, f)), nil)
-			ok(t, err)
+			must.OK(t, err)
 			defer guest.Close()
 			awaitOnlyAttached(t, guest)
-			ok(t, exporting(1<<20)(ctx, guest))
-			ok(t, importing(ctx, guest))
-			ok(t, dialling(ctx, guest))
+			must.OK(t, exporting(1<<20)(ctx, guest))
+			must.OK(t, importing(ctx, guest))
+			must.OK(t, dialling(ctx, guest))
 		})
 	}
 }
@@ -69,7 +71,7 @@ func TestLabEachUserHasItsOwnShareOfTheGateway(t *testing.T) {
 			gorgeByGRPC(t, f.Node(1), flag, exportByGRPC)
 			dial := guestOf(t, f)
 			guest := connectGRPC(t, f.Node(1), grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx) }))
-			ok(t, exportByGRPC(fabrictest.Context(t), pb.NewAgentServiceClient(guest)))
+			must.OK(t, exportByGRPC(fabrictest.Context(t), pb.NewAgentServiceClient(guest)))
 		})
 	}
 }
@@ -77,7 +79,7 @@ func TestLabEachUserHasItsOwnShareOfTheGateway(t *testing.T) {
 func TestLabWaitingConnectsLeaveTheSessionOpenToAnotherUser(t *testing.T) {
 	const waiters = 2 * mux.MaxOpening
 	f := start(t)
-	ctx, greedy := fabrictest.Context(t), attach(t, f.Node(1))
+	ctx, greedy := fabrictest.Context(t), wefttest.Attach(t, f.Node(1))
 	for range waiters {
 		go func() { _, _ = greedy.Import(ctx, "n2/never", &weft.ImportOptions{Wait: true}) }()
 	}
@@ -86,7 +88,7 @@ func TestLabWaitingConnectsLeaveTheSessionOpenToAnotherUser(t *testing.T) {
 		return quotas["requests"].Used == waiters && quotas["channels"].Used >= mux.MaxOpening*3/4
 	})
 	guest, err := weft.Attach(local.WithDialer(ctx, guestOf(t, f)), nil)
-	ok(t, err)
+	must.OK(t, err)
 	defer guest.Close()
-	ok(t, dialling(ctx, guest))
+	must.OK(t, dialling(ctx, guest))
 }

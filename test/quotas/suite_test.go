@@ -9,20 +9,17 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 func TestMain(m *testing.M) {
 	fabrictest.Main(m, fabrictest.Suite{Roles: map[string]fabrictest.Role{"glutton": glutton}})
 }
-
-var lastName atomic.Int64
-
-func uniqueName() string { return fmt.Sprintf("q%d-%d", os.Getpid(), lastName.Add(1)) }
 
 // An appetite takes one more of something from n1's agent, and keeps it. Node n2
 // has a segment and an endpoint named "hub".
@@ -32,7 +29,9 @@ type appetite struct {
 }
 
 func exporting(size int64) func(context.Context, *weft.Client) error {
-	return func(ctx context.Context, c *weft.Client) error { return errOf(c.Export(ctx, uniqueName(), size)) }
+	return func(ctx context.Context, c *weft.Client) error {
+		return errOf(c.Export(ctx, wefttest.UniqueName(), size))
+	}
 }
 
 func importing(ctx context.Context, c *weft.Client) error { return errOf(c.Import(ctx, "n2/hub", nil)) }
@@ -86,9 +85,9 @@ func glutton(args []string) error {
 func start(t *testing.T, flags ...string) *fabrictest.Fabric {
 	t.Parallel()
 	f := fabrictest.Start(t, fabrictest.Options{AgentFlags: map[string][]string{"n1": flags}})
-	hub, ctx := attach(t, f.Node(2)), fabrictest.Context(t)
-	ok(t, errOf(hub.Export(ctx, "hub", 8, "rw:*")))
-	ok(t, errOf(hub.Listen(ctx, "hub", &weft.ListenOptions{Allow: []weft.Rule{"rw:*"}})))
+	hub, ctx := wefttest.Attach(t, f.Node(2)), fabrictest.Context(t)
+	must.OK(t, errOf(hub.Export(ctx, "hub", 8, "rw:*")))
+	must.OK(t, errOf(hub.Listen(ctx, "hub", &weft.ListenOptions{Allow: []weft.Rule{"rw:*"}})))
 	return f
 }
 
@@ -107,18 +106,10 @@ func gorge(t *testing.T, f *fabrictest.Fabric, name string) *fabrictest.Process 
 	return p
 }
 
-func attach(t *testing.T, node *fabrictest.Node) *weft.Client {
-	t.Helper()
-	c, err := weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: node.Socket})
-	ok(t, err)
-	t.Cleanup(func() { _ = c.Close() })
-	return c
-}
-
 func quotasOf(t *testing.T, c *weft.Client) map[string]weft.Quota {
 	t.Helper()
 	limits, err := c.Limits(fabrictest.Context(t))
-	ok(t, err)
+	must.OK(t, err)
 	return limits.Quotas
 }
 
@@ -140,13 +131,6 @@ func refused(t *testing.T, err error, flag string) {
 	t.Helper()
 	if !errors.Is(err, weft.ErrLimit) || !strings.Contains(err.Error(), flag) {
 		t.Fatalf("got %v, want an ErrLimit that names %s", err, flag)
-	}
-}
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

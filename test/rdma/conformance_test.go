@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // The suite's peers send each other far more than this.
@@ -22,7 +24,7 @@ func TestConformanceOverRDMA(t *testing.T) {
 		var out strings.Builder
 		suite.Stdout = io.MultiWriter(&out, t.Output())
 		suite.Stderr = suite.Stdout
-		must(t, suite.Run())
+		must.OK(t, suite.Run())
 		if text := out.String(); !strings.Contains(text, "/cross-host") || strings.Contains(text, "--- SKIP") {
 			t.Fatal("the suite left tests out")
 		}

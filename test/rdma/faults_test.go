@@ -13,6 +13,7 @@ import (
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabricconfig"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // gidIndex returns where the kernel lists a GID of the device.
@@ -40,10 +41,10 @@ func (f fabric) restartAgents(flags ...string) {
 func (f fabric) goesTo(address string) {
 	f.t.Helper()
 	segment, imported := f.share(4096)
-	must(f.t, imported.Put(fabrictest.Context(f.t), []byte(address), 0))
+	must.OK(f.t, imported.Put(fabrictest.Context(f.t), []byte(address), 0))
 	f.awaitRoute(overRDMA, address)
 	says(f.t, f.Node(1).Log(), address)
-	must(f.t, segment.Close())
+	must.OK(f.t, segment.Close())
 }
 
 func TestARoutableGIDIsChosenAndAFlagOverridesIt(t *testing.T) {
@@ -69,7 +70,7 @@ func TestLowLockedMemoryLimitIsNamed(t *testing.T) {
 	f.refusesRequire("node n2", "64 KiB", "ulimit -l")
 	f.setPolicy(fabricconfig.RDMAPrefer)
 	_, imported := f.share(4096)
-	must(t, imported.Put(fabrictest.Context(t), []byte("over TCP"), 0))
+	must.OK(t, imported.Put(fabrictest.Context(t), []byte("over TCP"), 0))
 	f.awaitExcuse("64 KiB")
 }
 
@@ -82,7 +83,7 @@ func TestLinkThatFailsAfterEachConnectBacksOff(t *testing.T) {
 	for range 10 {
 		d.remove()
 		f.awaitRoute(overTCP, "")
-		must(t, p.imported.Put(fabrictest.Context(t), []byte("over TCP"), 0))
+		must.OK(t, p.imported.Put(fabrictest.Context(t), []byte("over TCP"), 0))
 		asked, pause := time.Now(), f.pause()
 		if pause > 2*time.Second { // The first two are of 1 s and 2 s.
 			f.awaitExcuse("not over RDMA")
@@ -105,7 +106,7 @@ func (f fabric) pause() time.Duration {
 	}
 	text, _, _ := strings.Cut(rest, " ")
 	pause, err := time.ParseDuration(text)
-	must(f.t, err)
+	must.OK(f.t, err)
 	return pause
 }
 
@@ -113,7 +114,7 @@ func TestPortsThatDoNotReachEachOtherLeaveTCPAlone(t *testing.T) {
 	newDevice(t, "rxe1", "198.51.100.1/24")
 	f := start(t, fabrictest.Options{RDMA: fabricconfig.RDMAPrefer, AgentFlags: map[string][]string{"n1": {"--rdma-device=rxe0"}, "n2": {"--rdma-device=rxe1"}}})
 	_, imported := f.share(4096)
-	must(t, imported.Put(fabrictest.Context(t), []byte("over TCP"), 0))
+	must.OK(t, imported.Put(fabrictest.Context(t), []byte("over TCP"), 0))
 	f.awaitExcuse("not over RDMA")
 	if log := f.Node(1).Log(); strings.Contains(log, "link=rdma") {
 		t.Error("the session moved to a link that carries nothing")

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -88,9 +89,9 @@ func tcpBytes(t *testing.T) int64 { return counter(t, "/sys/class/net/lo/statist
 func counter(t *testing.T, path string) int64 {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	must.OK(t, err)
 	n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
-	must(t, err)
+	must.OK(t, err)
 	return n
 }
 

@@ -10,6 +10,8 @@ import (
 	"github.com/weftfabric/weft/internal/dev"
 	"github.com/weftfabric/weft/internal/fabricconfig"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 	"github.com/weftfabric/weft/test/traffic"
 )
@@ -32,7 +34,7 @@ func start(t *testing.T, o fabrictest.Options) fabric {
 
 func (f fabric) setPolicy(policy fabricconfig.RDMAPolicy) {
 	f.t.Helper()
-	must(f.t, dev.SetRDMA(f.t.Context(), f.Admin, policy))
+	must.OK(f.t, dev.SetRDMA(f.t.Context(), f.Admin, policy))
 }
 
 // refusesRequire checks that "weft apply" fails, and says all the words.
@@ -52,7 +54,7 @@ func (f fabric) awaitSession(what string, wanted func(*weftv1.Session) bool) (fo
 	f.t.Helper()
 	fabrictest.Eventually(f.t, what, func() bool {
 		sessions, err := f.Admin.Sessions(fabrictest.Context(f.t))
-		must(f.t, err)
+		must.OK(f.t, err)
 		for _, s := range sessions {
 			if s.GetNodeA() == "n1" && s.GetNodeB() == "n2" {
 				found = s
@@ -74,20 +76,16 @@ func (f fabric) awaitExcuse(words string) {
 }
 
 func (f fabric) attach(k int) *weft.Client {
-	f.t.Helper()
-	client, err := weft.Attach(fabrictest.Context(f.t), &weft.AttachOptions{Socket: f.Node(k).Socket})
-	must(f.t, err)
-	f.t.Cleanup(func() { _ = client.Close() })
-	return client
+	return wefttest.Attach(f.t, f.Node(k))
 }
 
 // share publishes n2/data, and imports it on n1.
 func (f fabric) share(size int64) (*weft.Segment, *weft.Import) {
 	f.t.Helper()
 	segment, err := f.attach(2).Export(fabrictest.Context(f.t), "data", size)
-	must(f.t, err)
+	must.OK(f.t, err)
 	imported, err := f.attach(1).Import(fabrictest.Context(f.t), "n2/data", nil)
-	must(f.t, err)
+	must.OK(f.t, err)
 	return segment, imported
 }
 
@@ -97,12 +95,5 @@ func says(t *testing.T, text string, words ...string) {
 		if !strings.Contains(text, word) {
 			t.Errorf("%q is not in:\n%s", word, text)
 		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

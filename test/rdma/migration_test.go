@@ -12,6 +12,7 @@ import (
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabricconfig"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 	"github.com/weftfabric/weft/test/traffic"
 )
@@ -51,7 +52,7 @@ func (p pair) round() error {
 
 func (p pair) roundOver(d device) {
 	p.t.Helper()
-	d.carries(2*transferBytes, func() { must(p.t, p.round()) })
+	d.carries(2*transferBytes, func() { must.OK(p.t, p.round()) })
 }
 
 // during does rounds without a pause from before fault begins until after it ends.
@@ -96,7 +97,7 @@ func TestDeviceRemovedInMidTransfer(t *testing.T) {
 		p.requireSameSession(f.awaitRoute(overTCP, ""))
 	})
 	tcp := tcpBytes(t)
-	must(t, p.round())
+	must.OK(t, p.round())
 	if tcp = tcpBytes(t) - tcp; tcp < 2*transferBytes {
 		t.Errorf("TCP carried only %d bytes", tcp)
 	}
@@ -132,6 +133,6 @@ func TestPolicyChangesMoveALiveSession(t *testing.T) {
 	f.awaitRoute(overRDMA, "")
 	p.roundOver(firstDevice(t))
 	f.setPolicy(fabricconfig.RDMAOff)
-	must(t, p.round())
+	must.OK(t, p.round())
 	p.requireSameSession(f.awaitRoute(overTCP, ""))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weftfabric/weft/internal/fabricconfig"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 const remedy = "-tags rdma"
@@ -18,7 +19,7 @@ func TestDefaultBuildRefusesRequireAndExplainsPrefer(t *testing.T) {
 	_, imported := f.share(4096)
 	f.setPolicy(fabricconfig.RDMAPrefer)
 	f.awaitExcuse(remedy)
-	must(t, imported.Put(fabrictest.Context(t), []byte("still here"), 0))
+	must.OK(t, imported.Put(fabrictest.Context(t), []byte("still here"), 0))
 }
 
 func TestDefaultBuildSaysHowToGetRDMA(t *testing.T) {

@@ -12,25 +12,26 @@ import (
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/rdma"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 func TestAPortCarriesPacketsOfEverySizeUntilItIsFreed(t *testing.T) {
 	devices, err := rdma.Open(rdma.Options{})
-	must(t, err)
+	must.OK(t, err)
 	defer devices.Close()
 	port, err := devices.OpenDatagrams()
-	must(t, err)
+	must.OK(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	packets, ended := make(chan []byte, 1), make(chan error, 1)
 	go func() { ended <- port.Serve(ctx, func(packet []byte) { packets <- bytes.Clone(packet) }) }()
 	self, err := port.Dial(port.Address())
-	must(t, err)
+	must.OK(t, err)
 
 	const steps = 128 // more than the port has receives
 	for i := range steps + 1 {
 		want := bytes.Repeat([]byte{byte(i)}, max(1, i*self.PacketBytes()/steps))
-		must(t, self.Send(want))
+		must.OK(t, self.Send(want))
 		select {
 		case got := <-packets:
 			if !bytes.Equal(got, want) {

@@ -19,16 +19,10 @@ import (
 	"github.com/weftfabric/weft/internal/fabricconfig"
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 func TestMain(m *testing.M) { fabrictest.Main(m, fabrictest.Suite{}) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func rdmaTool(t *testing.T, args string) string {
 	t.Helper()
@@ -42,7 +36,7 @@ func rdmaTool(t *testing.T, args string) string {
 func packetsSent(t *testing.T) string {
 	t.Helper()
 	count, err := os.ReadFile("/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts")
-	must(t, err)
+	must.OK(t, err)
 	return string(count)
 }
 
@@ -55,7 +49,7 @@ func awaitPaths(t *testing.T, f *fabrictest.Fabric, want ...string) {
 	t.Helper()
 	fabrictest.Eventually(t, "the RDMA paths "+strings.Join(want, ", "), func() bool {
 		paths, err := f.Admin.Paths(fabrictest.Context(t), "")
-		must(t, err)
+		must.OK(t, err)
 		var got []string
 		for _, p := range paths {
 			if p.GetAddress() == "rdma" {
@@ -70,16 +64,16 @@ func trace(t *testing.T, f *fabrictest.Fabric) (found local.Trace) {
 	t.Helper()
 	p := f.Node(1).Start(t, "trace", "n2", "-o", "json")
 	p.ExitCode(t) // A probe may time out in a slow guest.
-	must(t, json.Unmarshal([]byte(p.Stdout.String()), &found))
+	must.OK(t, json.Unmarshal([]byte(p.Stdout.String()), &found))
 	return found
 }
 
 // listen returns a function that reports whether a node has announced itself.
 func listen(t *testing.T) (heard func(node string) bool) {
 	devices, err := rdma.Open(rdma.Options{})
-	must(t, err)
+	must.OK(t, err)
 	port, err := devices.OpenDatagrams()
-	must(t, err)
+	must.OK(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	var nodes sync.Map
 	var serving sync.WaitGroup
@@ -89,7 +83,7 @@ func listen(t *testing.T) (heard func(node string) bool) {
 	t.Cleanup(func() {
 		stop()
 		serving.Wait()
-		must(t, devices.Close())
+		must.OK(t, devices.Close())
 	})
 	return func(node string) bool {
 		_, ok := nodes.Load(node)
@@ -116,7 +110,7 @@ func TestManagementOverUD(t *testing.T) {
 	})
 	step("agents announce themselves by multicast", func(t *testing.T) {
 		heard := listen(t)
-		must(t, dev.SetRDMA(t.Context(), f.Admin, fabricconfig.RDMAPrefer))
+		must.OK(t, dev.SetRDMA(t.Context(), f.Admin, fabricconfig.RDMAPrefer))
 		fabrictest.Eventually(t, "both announcements", func() bool { return heard("n1") && heard("n2") })
 	})
 	step("sweeps and traces probe the path both ways", func(t *testing.T) {
@@ -141,7 +135,7 @@ func TestManagementOverUD(t *testing.T) {
 		awaitPaths(t, f, "n1 n2 up", "n2 n1 up")
 	})
 	step("turning RDMA off frees the queue pairs", func(t *testing.T) {
-		must(t, dev.SetRDMA(t.Context(), f.Admin, fabricconfig.RDMAOff))
+		must.OK(t, dev.SetRDMA(t.Context(), f.Admin, fabricconfig.RDMAOff))
 		awaitPaths(t, f)
 		fabrictest.Eventually(t, "no UD queue pair", func() bool { return datagramQueuePairs(t) == 0 })
 	})

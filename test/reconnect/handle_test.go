@@ -8,6 +8,8 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 // user holds a reconnecting import and channel to one owner.
@@ -23,12 +25,12 @@ type user struct {
 
 func newUser(t *testing.T, node *fabrictest.Node, name string) *user {
 	t.Helper()
-	u, client := &user{t: t, ctx: fabrictest.Context(t)}, attach(t, node)
+	u, client := &user{t: t, ctx: fabrictest.Context(t)}, wefttest.Attach(t, node)
 	var err error
 	u.memory, err = client.ImportReconnecting(u.ctx, name, &weft.ImportOptions{Wait: true})
-	ok(t, err)
+	must.OK(t, err)
 	u.channel, err = client.DialReconnecting(u.ctx, name, &weft.DialOptions{Wait: true})
-	ok(t, err)
+	must.OK(t, err)
 	return u
 }
 
@@ -43,13 +45,13 @@ type sight struct {
 func (u *user) expect(want sight) (hangs byte) {
 	u.t.Helper()
 	var imported, dialled sight
-	ok(u.t, u.memory.Do(u.ctx, func(m *weft.Import, reconnects uint64) error {
+	must.OK(u.t, u.memory.Do(u.ctx, func(m *weft.Import, reconnects uint64) error {
 		var mark [1]byte
 		err := m.Get(u.ctx, mark[:], 0)
 		imported, u.imports = sight{m.Node(), mark[0], reconnects > u.imports}, reconnects
 		return err
 	}))
-	ok(u.t, u.channel.Do(u.ctx, func(c *weft.Channel, reconnects uint64) error {
+	must.OK(u.t, u.channel.Do(u.ctx, func(c *weft.Channel, reconnects uint64) error {
 		var reply weft.Message
 		if err := c.Call(u.ctx, &weft.Message{Type: typeWho}, &reply); err != nil {
 			return err
@@ -72,7 +74,7 @@ func (u *user) interrupt(owner *fabrictest.Process, fault func()) error {
 		result <- u.channel.Do(u.ctx, func(c *weft.Channel, _ uint64) error { return c.Call(u.ctx, &weft.Message{Type: typeHang}, nil) })
 	}()
 	owner.Stdout.Expect(u.t, "hanging")
-	ok(u.t, u.memory.Do(u.ctx, func(m *weft.Import, _ uint64) error {
+	must.OK(u.t, u.memory.Do(u.ctx, func(m *weft.Import, _ uint64) error {
 		fault()
 		fabrictest.Eventually(u.t, "the import to end", func() bool { return m.Err() != nil })
 		return nil
@@ -91,7 +93,7 @@ func TestHandlesFollowAnOwnerThatRestartsAndMoves(t *testing.T) {
 		stop func(*testing.T, *fabrictest.Process)
 	}{{1, kill}, {2, kill}, {2, kill}, {3, quit}, {1, kill}, {2, quit}} {
 		err := u.interrupt(owner, func() { step.stop(t, owner) })
-		if !fails(t, err, weft.ErrPeerGone).Uncertain {
+		if !wefttest.Fails(t, err, weft.ErrPeerGone).Uncertain {
 			t.Errorf("a call that ran is said not to have: %v", err)
 		}
 		node, mark := fabric.Node(step.to), 'b'+byte(i)
@@ -103,7 +105,7 @@ func TestHandlesFollowAnOwnerThatRestartsAndMoves(t *testing.T) {
 }
 
 func quit(t *testing.T, p *fabrictest.Process) {
-	ok(t, p.Stdin.Close())
+	must.OK(t, p.Stdin.Close())
 	p.Succeed(t)
 }
 
@@ -114,7 +116,7 @@ func TestHandlesOutliveEitherAgent(t *testing.T) {
 	far, near := newUser(t, fabric.Node(2), "steady"), newUser(t, fabric.Node(1), "n1/steady")
 	for i, victim := range []*fabrictest.Node{fabric.Node(1), fabric.Node(2)} {
 		err := far.interrupt(owner, func() { victim.Restart(t) })
-		if failure := fails(t, err, weft.ErrSessionEnded); !failure.Uncertain || failure.Node != victim.Name() {
+		if failure := wefttest.Fails(t, err, weft.ErrSessionEnded); !failure.Uncertain || failure.Node != victim.Name() {
 			t.Errorf("the error should be uncertain and name %s: %v", victim.Name(), err)
 		}
 		if hangs := far.expect(sight{"n1", 'a', true}); int(hangs) != i+1 {
@@ -124,20 +126,20 @@ func TestHandlesOutliveEitherAgent(t *testing.T) {
 	}
 
 	// The whole host is lost, with no chance to withdraw its names.
-	fails(t, far.interrupt(owner, func() { fabric.Node(1).Kill(); kill(t, owner) }), weft.ErrSessionEnded)
+	wefttest.Fails(t, far.interrupt(owner, func() { fabric.Node(1).Kill(); kill(t, owner) }), weft.ErrSessionEnded)
 	startOwner(t, fabric.Node(3), "steady", "b")
 	far.expect(sight{"n3", 'b', true})
 }
 
 func TestDoSaysWhyThereIsNoHandle(t *testing.T) {
 	t.Parallel()
-	ctx, owner, client := fabrictest.Context(t), attach(t, fabrictest.Shared().Node(1)), attach(t, fabrictest.Shared().Node(2))
+	ctx, owner, client := fabrictest.Context(t), wefttest.Attach(t, fabrictest.Shared().Node(1)), wefttest.Attach(t, fabrictest.Shared().Node(2))
 	_, err := client.ImportReconnecting(ctx, "n1/fickle", nil)
-	fails(t, err, weft.ErrNotFound)
+	wefttest.Fails(t, err, weft.ErrNotFound)
 	segment, err := owner.Export(ctx, "fickle", 8)
-	ok(t, err)
+	must.OK(t, err)
 	memory, err := client.ImportReconnecting(ctx, "n1/fickle", nil)
-	ok(t, err)
+	must.OK(t, err)
 	expect := func(cause error) (err error) {
 		t.Helper()
 		fabrictest.Eventually(t, "Do to give the expected result", func() bool {
@@ -150,22 +152,22 @@ func TestDoSaysWhyThereIsNoHandle(t *testing.T) {
 		return err
 	}
 
-	ok(t, segment.Unpublish(ctx))
-	if failure := fails(t, expect(weft.ErrNotFound), context.DeadlineExceeded); failure.Uncertain || failure.Node != "n1" {
+	must.OK(t, segment.Unpublish(ctx))
+	if failure := wefttest.Fails(t, expect(weft.ErrNotFound), context.DeadlineExceeded); failure.Uncertain || failure.Node != "n1" {
 		t.Errorf("the error should be certain and name n1: %v", &failure)
 	}
-	ok(t, segment.Publish(ctx, "fickle", "read:node=n1"))
+	must.OK(t, segment.Publish(ctx, "fickle", "read:node=n1"))
 	if err := expect(weft.ErrPermission); errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("Do waited in spite of a refusal: %v", err)
 	}
-	ok(t, segment.Republish(ctx, "read:*"))
-	ok(t, expect(nil))
+	must.OK(t, segment.Republish(ctx, "read:*"))
+	must.OK(t, expect(nil))
 
-	ok(t, segment.Close())
+	must.OK(t, segment.Close())
 	_ = expect(weft.ErrNotFound)
 	time.AfterFunc(10*time.Millisecond, func() { _ = client.Close() })
-	fails(t, memory.Do(ctx, nil), weft.ErrClosed)
-	ok(t, memory.Close())
+	wefttest.Fails(t, memory.Do(ctx, nil), weft.ErrClosed)
+	must.OK(t, memory.Close())
 }
 
 func TestABufferOutlastsItsHandleUntilDoReturns(t *testing.T) {
@@ -173,19 +175,19 @@ func TestABufferOutlastsItsHandleUntilDoReturns(t *testing.T) {
 	owner := startOwner(t, fabrictest.Shared().Node(1), "buffered", "a")
 	u := newUser(t, fabrictest.Shared().Node(2), "n1/buffered")
 	var last *weft.Import
-	ok(t, u.memory.Do(u.ctx, func(m *weft.Import, _ uint64) error {
+	must.OK(t, u.memory.Do(u.ctx, func(m *weft.Import, _ uint64) error {
 		buffer, err := m.Alloc(64)
-		ok(t, err)
-		ok(t, m.Get(u.ctx, buffer.Bytes(), 0))
+		must.OK(t, err)
+		must.OK(t, m.Get(u.ctx, buffer.Bytes(), 0))
 		quit(t, owner)
 		<-m.Done()
 		startOwner(t, fabrictest.Shared().Node(1), "buffered", "b")
-		ok(t, u.memory.Do(u.ctx, func(next *weft.Import, _ uint64) error { last = next; return nil }))
+		must.OK(t, u.memory.Do(u.ctx, func(next *weft.Import, _ uint64) error { last = next; return nil }))
 		if got := buffer.Bytes()[0]; got != 'a' || last == m {
 			t.Errorf("the buffer holds %q; replaced: %v", got, last != m)
 		}
 		return nil
 	}))
-	ok(t, u.memory.Close())
-	fails(t, last.Err(), weft.ErrClosed)
+	must.OK(t, u.memory.Close())
+	wefttest.Fails(t, last.Err(), weft.ErrClosed)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 func TestMain(m *testing.M) {
@@ -81,31 +82,6 @@ func startOwner(t *testing.T, node *fabrictest.Node, name, mark string) *fabrict
 
 func kill(t *testing.T, p *fabrictest.Process) {
 	t.Helper()
-	ok(t, syscall.Kill(p.Pid(), syscall.SIGKILL))
+	must.OK(t, syscall.Kill(p.Pid(), syscall.SIGKILL))
 	p.ExitCode(t)
-}
-
-func attach(t *testing.T, node *fabrictest.Node) *weft.Client {
-	t.Helper()
-	client, err := weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: node.Socket})
-	ok(t, err)
-	t.Cleanup(func() { _ = client.Close() })
-	return client
-}
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// fails requires an *Error with the cause, and returns it.
-func fails(t *testing.T, err, cause error) weft.Error {
-	t.Helper()
-	if failure, typed := errors.AsType[*weft.Error](err); typed && errors.Is(err, cause) {
-		return *failure
-	}
-	t.Fatalf("got error %v, want a *weft.Error caused by %q", err, cause)
-	return weft.Error{}
 }

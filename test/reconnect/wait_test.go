@@ -7,6 +7,8 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 // An agent that stops must not answer a waiting import with its own cancellation.
@@ -16,7 +18,7 @@ func TestWaitingImportsOutlastAnOrderlyStop(t *testing.T) {
 	fabric, ctx := fabrictest.Start(t, fabrictest.Options{}), fabrictest.Context(t)
 	var imports errgroup.Group
 	for range 24 {
-		client := attach(t, fabric.Node(2))
+		client := wefttest.Attach(t, fabric.Node(2))
 		for _, name := range []string{"n1/late", "late"} {
 			imports.Go(func() error {
 				_, err := client.Import(ctx, name, &weft.ImportOptions{Wait: true})
@@ -29,7 +31,7 @@ func TestWaitingImportsOutlastAnOrderlyStop(t *testing.T) {
 		node.Restart(t)
 		fabric.AwaitUp(t)
 	}
-	_, err := attach(t, fabric.Node(1)).Export(ctx, "late", 4096)
-	ok(t, err)
-	ok(t, imports.Wait())
+	_, err := wefttest.Attach(t, fabric.Node(1)).Export(ctx, "late", 4096)
+	must.OK(t, err)
+	must.OK(t, imports.Wait())
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // BenchmarkCutLink measures from the cut of a direct link to the completion of a
@@ -19,15 +20,15 @@ func BenchmarkCutLink(b *testing.B) {
 			f := start(b, fabrictest.Options{Nodes: 3, Proxied: true}, "n3")
 			client, _ := f.export()
 			segment, err := client.Import(b.Context(), "n2/data", nil)
-			must(b, err)
+			must.OK(b, err)
 			var took []time.Duration
 			for b.Loop() {
 				f.awaitRoute(direct)
 				time.Sleep(proven)
-				must(b, segment.Put(b.Context(), []byte{1}, 0))
+				must.OK(b, segment.Put(b.Context(), []byte{1}, 0))
 				cutAt := time.Now()
 				f.setDirect(cut)
-				must(b, segment.Put(b.Context(), []byte{2}, 0))
+				must.OK(b, segment.Put(b.Context(), []byte{2}, 0))
 				took = append(took, time.Since(cutAt))
 				f.awaitRoute("n3")
 				f.setDirect(fabrictest.Pass)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 func TestNoRelayAndNeighbours(t *testing.T) {
@@ -14,7 +15,7 @@ func TestNoRelayAndNeighbours(t *testing.T) {
 	f, ctx := start(t, fabrictest.Options{Nodes: 3, Proxied: true}, "n3"), fabrictest.Context(t)
 	client, _ := f.export()
 	_, err := f.attach(2).Listen(ctx, "inbox", nil)
-	must(t, err)
+	must.OK(t, err)
 	picks := func(selector weft.Selector, want ...string) {
 		t.Helper()
 		if got, err := client.Nodes(ctx, selector); err != nil || !slices.Equal(got, want) {
@@ -26,17 +27,17 @@ func TestNoRelayAndNeighbours(t *testing.T) {
 	f.setDirect(fabrictest.Pass)
 
 	ordinary, err := client.Import(ctx, "n2/data", nil)
-	must(t, err)
+	must.OK(t, err)
 	segment, err := client.Import(ctx, "n2/data", &weft.ImportOptions{NoRelay: true, Wait: true})
-	must(t, err)
+	must.OK(t, err)
 	channel, err := client.Dial(ctx, "n2/inbox", &weft.DialOptions{NoRelay: true, Wait: true})
-	must(t, err)
+	must.OK(t, err)
 	picks(weft.Selector{Is: weft.TraitNeighbour}, "n2", "n3")
 
 	f.setDirect(fabrictest.Refuse)
 	await(t, segment.Done())
 	await(t, channel.Done())
-	must(t, ordinary.Put(ctx, []byte("relayed"), 0))
+	must.OK(t, ordinary.Put(ctx, []byte("relayed"), 0))
 	picks(weft.Selector{Is: weft.TraitNeighbour}, "n3")
 	picks(weft.Selector{Not: weft.TraitNeighbour}, "n1", "n2")
 	_, importErr := client.Import(ctx, "n2/data", &weft.ImportOptions{NoRelay: true})
@@ -49,7 +50,7 @@ func TestNoRelayAndNeighbours(t *testing.T) {
 
 	f.setDirect(fabrictest.Pass)
 	again, err := client.Import(ctx, "n2/data", &weft.ImportOptions{NoRelay: true, Wait: true})
-	must(t, err)
+	must.OK(t, err)
 	if again.Epoch() != ordinary.Epoch() {
 		t.Errorf("the epoch went from %d to %d", ordinary.Epoch(), again.Epoch())
 	}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 	"github.com/weftfabric/weft/test/traffic"
 )
@@ -66,7 +68,7 @@ func (f fabric) setDirect(passage fabrictest.Passage) { f.Between(f.Node(1), f.N
 // session returns what the controller lists for n1 and n2, or nil.
 func (f fabric) session() *weftv1.Session {
 	sessions, err := f.Admin.Sessions(fabrictest.Context(f.t))
-	must(f.t, err)
+	must.OK(f.t, err)
 	for _, s := range sessions {
 		if s.GetNodeA() == "n1" && s.GetNodeB() == "n2" {
 			return s
@@ -91,24 +93,14 @@ func (f fabric) awaitRoute(via string) (epoch uint64) {
 }
 
 func (f fabric) attach(k int) *weft.Client {
-	client, err := weft.Attach(fabrictest.Context(f.t), &weft.AttachOptions{Socket: f.Node(k).Socket})
-	must(f.t, err)
-	f.t.Cleanup(func() { _ = client.Close() })
-	return client
+	return wefttest.Attach(f.t, f.Node(k))
 }
 
 // export publishes n2/data and returns a client on n1.
 func (f fabric) export() (*weft.Client, *weft.Segment) {
 	segment, err := f.attach(2).Export(fabrictest.Context(f.t), "data", 1<<20)
-	must(f.t, err)
+	must.OK(f.t, err)
 	return f.attach(1), segment
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func await(t testing.TB, done <-chan struct{}) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/test/traffic"
 )
 
@@ -58,7 +59,7 @@ func TestSessionEndsWhenNoRelayIsAllowed(t *testing.T) {
 	f.setDirect(fabrictest.Refuse)
 	client, _ := f.export()
 	segment, err := client.Import(ctx, "n2/data", nil)
-	must(t, err)
+	must.OK(t, err)
 	f.awaitRoute("n3")
 
 	f.allow()
@@ -78,7 +79,7 @@ func TestEachAddressIsTried(t *testing.T) {
 	f := start(t, fabrictest.Options{AgentFlags: map[string][]string{"n1": {mute}, "n2": {mute}}})
 	client, _ := f.export()
 	_, err := client.Import(fabrictest.Context(t), "n2/data", nil)
-	must(t, err)
+	must.OK(t, err)
 }
 
 func TestDisabledNodeLosesItsRelayedSession(t *testing.T) {
@@ -87,7 +88,7 @@ func TestDisabledNodeLosesItsRelayedSession(t *testing.T) {
 	f.setDirect(fabrictest.Refuse)
 	client, _ := f.export()
 	segment, err := client.Import(ctx, "n2/data", nil)
-	must(t, err)
+	must.OK(t, err)
 	f.Node(1).Run(t, "node", "disable", "n2")
 	await(t, segment.Done())
 	if _, err := client.Import(ctx, "n2/data", nil); !errors.Is(err, weft.ErrPermission) {
@@ -95,5 +96,5 @@ func TestDisabledNodeLosesItsRelayedSession(t *testing.T) {
 	}
 	f.Node(1).Run(t, "node", "enable", "n2")
 	_, err = client.Import(ctx, "n2/data", &weft.ImportOptions{Wait: true})
-	must(t, err)
+	must.OK(t, err)
 }

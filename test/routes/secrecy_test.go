@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // tap forwards connections to an agent, and keeps a copy of both directions.
@@ -21,7 +22,7 @@ type tap struct {
 
 func newTap(t *testing.T) *tap {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	must.OK(t, err)
 	p := &tap{listener: listener}
 	t.Cleanup(p.close)
 	return p
@@ -84,10 +85,10 @@ func TestRelaySeesNoPlaintext(t *testing.T) {
 	}
 	client, _ := f.export()
 	segment, err := client.Import(ctx, "n2/data", nil)
-	must(t, err)
+	must.OK(t, err)
 	secret := []byte("for n2's eyes only")
 	payload := bytes.Repeat(secret, 10000)
-	must(t, segment.Put(ctx, payload, 0))
+	must.OK(t, segment.Put(ctx, payload, 0))
 	if !bytes.Contains(taps["n1"].bytes(), secret) && !bytes.Contains(taps["n2"].bytes(), secret) {
 		t.Fatal("the taps miss plaintext on the direct link")
 	}
@@ -97,8 +98,8 @@ func TestRelaySeesNoPlaintext(t *testing.T) {
 	taps["n2"].close()
 	f.awaitRoute("n3")
 	got := make([]byte, len(payload))
-	must(t, segment.Put(ctx, payload, 0))
-	must(t, segment.Get(ctx, got, 0))
+	must.OK(t, segment.Put(ctx, payload, 0))
+	must.OK(t, segment.Get(ctx, got, 0))
 	if !bytes.Equal(got, payload) {
 		t.Error("the data changed on its way")
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/dataplane/shm"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 // The words that the tests use.
@@ -162,7 +163,7 @@ func ownWords(t *testing.T, segment *weft.Segment) (*atomic.Uint32, *atomic.Uint
 	t.Helper()
 	narrow, errNarrow := segment.Uint32(narrowOffset)
 	wide, errWide := segment.Uint64(wideOffset)
-	ok(t, errors.Join(errNarrow, errWide))
+	must.OK(t, errors.Join(errNarrow, errWide))
 	return narrow, wide
 }
 
@@ -175,12 +176,12 @@ func TestAtomicsAreLinearizable(t *testing.T) {
 	}
 	narrow, wide := ownWords(t, segment)
 	barrier, err := segment.Uint64(barrierOffset)
-	ok(t, err)
+	must.OK(t, err)
 	all, err := record(fabrictest.Context(t), 0, cpuWord[uint32]{narrow}, cpuWord[uint64]{wide}, cpuWord[uint64]{barrier})
-	ok(t, err)
+	must.OK(t, err)
 	for _, p := range processes {
 		var steps []step
-		ok(t, json.Unmarshal([]byte(p.Succeed(t)), &steps))
+		must.OK(t, json.Unmarshal([]byte(p.Succeed(t)), &steps))
 		all = append(all, steps...)
 	}
 	histories := map[bool][]porcupine.Operation{}
@@ -244,7 +245,7 @@ func stopAdders(t *testing.T, adders []*fabrictest.Process) (sum uint64) {
 	for _, p := range adders {
 		proceed(t, p)
 		count, err := strconv.ParseUint(p.Stdout.Line(t), 10, 64)
-		ok(t, err)
+		must.OK(t, err)
 		sum += count
 	}
 	return sum

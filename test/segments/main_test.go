@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 var roles = map[string]fabrictest.Role{
@@ -24,36 +25,17 @@ func TestMain(m *testing.M) {
 
 func node(k int) *fabrictest.Node { return fabrictest.Shared().Node(k) }
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func attach(t *testing.T, n *fabrictest.Node) *weft.Client {
-	t.Helper()
-	client, err := weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: n.Socket})
-	ok(t, err)
-	t.Cleanup(func() { _ = client.Close() })
-	return client
-}
-
-var lastName atomic.Int64
-
-func uniqueName() string { return fmt.Sprint("segment-", lastName.Add(1)) }
-
 func export(t *testing.T, n *fabrictest.Node, size int64, allow ...weft.Rule) *weft.Segment {
 	t.Helper()
-	segment, err := attach(t, n).Export(fabrictest.Context(t), uniqueName(), size, allow...)
-	ok(t, err)
+	segment, err := wefttest.Attach(t, n).Export(fabrictest.Context(t), wefttest.UniqueName(), size, allow...)
+	must.OK(t, err)
 	return segment
 }
 
 func importOn(t *testing.T, n *fabrictest.Node, name string) *weft.Import {
 	t.Helper()
-	imported, err := attach(t, n).Import(fabrictest.Context(t), name, nil)
-	ok(t, err)
+	imported, err := wefttest.Attach(t, n).Import(fabrictest.Context(t), name, nil)
+	must.OK(t, err)
 	return imported
 }
 
@@ -77,7 +59,7 @@ func pause(line ...any) {
 func proceed(t *testing.T, p *fabrictest.Process) {
 	t.Helper()
 	_, err := fmt.Fprintln(p.Stdin)
-	ok(t, err)
+	must.OK(t, err)
 }
 
 func fill(p []byte, b byte) {
@@ -90,7 +72,7 @@ func fill(p []byte, b byte) {
 func inodeAt(t *testing.T, memory []byte) string {
 	t.Helper()
 	maps, err := os.ReadFile("/proc/self/maps")
-	ok(t, err)
+	must.OK(t, err)
 	start := strings.TrimPrefix(fmt.Sprintf("%p-", memory), "0x")
 	for line := range strings.Lines(string(maps)) {
 		if strings.HasPrefix(line, start) {

@@ -23,6 +23,7 @@ import (
 	"github.com/weftfabric/weft/dataplane/wire"
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 const (
@@ -63,7 +64,7 @@ func intrude(t *testing.T, from *fabrictest.Node, segment *weft.Segment, allow [
 		t.Errorf("the segment is intact: %v", intact)
 	}
 	if reader {
-		ok(t, segment.Republish(fabrictest.Context(t), allow...))
+		must.OK(t, segment.Republish(fabrictest.Context(t), allow...))
 	}
 }
 

@@ -15,6 +15,8 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
+	"github.com/weftfabric/weft/internal/wefttest"
 )
 
 const (
@@ -88,9 +90,9 @@ func outlive(t *testing.T, on *fabrictest.Node, segment *weft.Segment, stillRead
 	p.Stdout.Expect(t, "writing")
 	p.Freeze(t)
 	for range 2000 { // more than its socket holds
-		ok(t, segment.Signal())
+		must.OK(t, segment.Signal())
 	}
-	ok(t, revoke())
+	must.OK(t, revoke())
 	if bytes.Count(segment.Bytes(), []byte{scribble}) != revokedBytes {
 		t.Fatal("the revocation lost what had been written")
 	}
@@ -149,10 +151,10 @@ func TestRevocationHoldsWithoutTheAgentThatSawTheImport(t *testing.T) {
 	segment := export(t, n, revokedBytes)
 	writer := importOn(t, n, segment.Name())
 	mapping, err := writer.Map(ctx)
-	ok(t, err)
+	must.OK(t, err)
 	n.Restart(t)
-	ok(t, segment.Republish(ctx, "rw:*"))
-	ok(t, writer.Put(ctx, []byte{1}, 0))
+	must.OK(t, segment.Republish(ctx, "rw:*"))
+	must.OK(t, writer.Put(ctx, []byte{1}, 0))
 	if !mapping.Stale() || segment.Bytes()[0] != 1 {
 		t.Error("the writer did not follow a move")
 	}
@@ -166,8 +168,8 @@ func TestRevocationHoldsWithoutTheAgentThatSawTheImport(t *testing.T) {
 func TestAPublishThatFailedLeavesNoWayIn(t *testing.T) {
 	t.Parallel()
 	ctx, n := fabrictest.Context(t), fabrictest.Start(t, fabrictest.Options{Nodes: 1}).Node(1)
-	segment, err := attach(t, n).Create(pageBytes, nil)
-	ok(t, err)
+	segment, err := wefttest.Attach(t, n).Create(pageBytes, nil)
+	must.OK(t, err)
 	before := inodeAt(t, segment.Bytes())
 
 	n.Stop(t) // it gets the request, and answers too late
@@ -178,7 +180,7 @@ func TestAPublishThatFailedLeavesNoWayIn(t *testing.T) {
 	if failure, typed := errors.AsType[*weft.Error](err); !typed || !failure.Uncertain || !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("got %v, want an uncertain time-out", err)
 	}
-	ok(t, segment.Publish(ctx, "late", "rw:node=elsewhere"))
+	must.OK(t, segment.Publish(ctx, "late", "rw:node=elsewhere"))
 	if inodeAt(t, segment.Bytes()) == before {
 		t.Error("the segment kept memory that the first rules may have let out")
 	}
@@ -188,16 +190,16 @@ func TestRemainingImportersLoseNothingInAMove(t *testing.T) {
 	t.Parallel()
 	ctx, segment := fabrictest.Context(t), export(t, node(1), revokedBytes, "rw:*")
 	adders := startAdders(t, segment, 2, 3)
-	client := attach(t, node(1))
+	client := wefttest.Attach(t, node(1))
 	for range 20 {
 		imported, err := client.Import(ctx, segment.Name(), nil)
-		ok(t, err)
+		must.OK(t, err)
 		before := inodeAt(t, segment.Bytes())
-		ok(t, segment.Republish(ctx, "rw:node=n2", "rw:node=n3"))
+		must.OK(t, segment.Republish(ctx, "rw:node=n2", "rw:node=n3"))
 		if inodeAt(t, segment.Bytes()) == before {
 			t.Fatal("the segment did not move")
 		}
-		ok(t, errors.Join(segment.Republish(ctx, "rw:*"), imported.Close()))
+		must.OK(t, errors.Join(segment.Republish(ctx, "rw:*"), imported.Close()))
 	}
 	requireSums(t, segment, stopAdders(t, adders))
 }
@@ -233,21 +235,21 @@ func cramped(args []string) error {
 
 func TestAFailedMoveChangesNothing(t *testing.T) {
 	t.Parallel()
-	ctx, name := fabrictest.Context(t), uniqueName()
+	ctx, name := fabrictest.Context(t), wefttest.UniqueName()
 	owner := node(1).StartRole(t, "cramped", name)
 	owner.Stdout.Expect(t, "exported")
 	name = "n1/" + name
 	near, far := importOn(t, node(1), name), importOn(t, node(2), name)
 	mapping, err := near.Map(ctx)
-	ok(t, err)
-	ok(t, near.Put(ctx, []byte("a"), 0))
+	must.OK(t, err)
+	must.OK(t, near.Put(ctx, []byte("a"), 0))
 
 	proceed(t, owner)
 	owner.Stdout.Expect(t, "failed "+name)
 	mapping.Bytes()[1] = 'b'
 	for i, imported := range []io.WriterAt{near, far, importOn(t, node(1), name)} {
 		_, err := imported.WriteAt([]byte{'c' + byte(i)}, int64(2+i))
-		ok(t, err)
+		must.OK(t, err)
 	}
 	if mapping.Stale() {
 		t.Error("the mapping went stale")
@@ -290,7 +292,7 @@ func TestAMappedWriterLosesNoAtomicInAMove(t *testing.T) {
 		fabrictest.Eventually(t, "the first add", func() bool { return word.Load() != start })
 		err := segment.Republish(ctx)
 		moved.Store(true)
-		ok(t, errors.Join(err, group.Wait()))
+		must.OK(t, errors.Join(err, group.Wait()))
 		if inodeAt(t, segment.Bytes()) == before {
 			t.Fatal("the segment did not move")
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/pki"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -72,7 +73,7 @@ func testConfiguration(t *testing.T, b browser) {
 func testNodePage(t *testing.T, b browser) {
 	f, table := startShared(t, fabrictest.Options{AgentFlags: map[string][]string{"n1": {"--quota-names=1"}}, ControllerFlags: []string{"--down-after=1m"}})
 	go churn(t.Context(), table, 0)
-	if _, err := attach(t, f.Node(1)).Export(t.Context(), "second", 64); err == nil {
+	if _, err := wefttest.Attach(t, f.Node(1)).Export(t.Context(), "second", 64); err == nil {
 		t.Fatal("the quota admitted a second name")
 	}
 	p := b.signIn(t, f, pki.RoleViewer)
@@ -160,7 +161,7 @@ func testConnection(t *testing.T, b browser) {
 	p.await(`body[data-connection=disconnected] #stale`, "Disconnected")
 	p.await(row("Segments", "n1/default/table"), "")
 
-	must(attach(t, f.Node(2)).Export(fabrictest.Context(t), "meanwhile", 64))(t)
+	must(wefttest.Attach(t, f.Node(2)).Export(fabrictest.Context(t), "meanwhile", 64))(t)
 	f.Controller.Restart(t)
 	p.await(`body[data-connection=live] `+row("Segments", "n2/default/meanwhile"), "")
 	p.awaitNone("#stale")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -72,20 +73,13 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-func attach(t *testing.T, node *fabrictest.Node) *weft.Client {
-	t.Helper()
-	client := must(weft.Attach(fabrictest.Context(t), &weft.AttachOptions{Socket: node.Socket}))(t)
-	t.Cleanup(func() { _ = client.Close() })
-	return client
-}
-
 const segmentBytes = 1 << 20
 
 // share has one node publish a segment and another import it, which starts their session.
 func share(t *testing.T, owner, user *fabrictest.Node, name string, allow ...weft.Rule) *weft.Import {
 	t.Helper()
-	must(attach(t, owner).Export(fabrictest.Context(t), name, segmentBytes, allow...))(t)
-	return must(attach(t, user).Import(fabrictest.Context(t), owner.Name()+"/"+name, nil))(t)
+	must(wefttest.Attach(t, owner).Export(fabrictest.Context(t), name, segmentBytes, allow...))(t)
+	return must(wefttest.Attach(t, user).Import(fabrictest.Context(t), owner.Name()+"/"+name, nil))(t)
 }
 
 // startShared returns three nodes, of which n2 imports n1's segment "table".

@@ -10,6 +10,7 @@ import (
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/pki"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -23,7 +24,7 @@ func testMarkup(t *testing.T, b browser) {
 	f, _ := startShared(t, fabrictest.Options{})
 	ctx := fabrictest.Context(t)
 	apply(ctx, t, f, &weftv1.Member{Name: "n1", Labels: map[string]string{markup: markup}})
-	must(attach(t, f.Node(1)).Export(ctx, "guarded", 64, weft.Rule("read:label.zone="+markup)))(t)
+	must(wefttest.Attach(t, f.Node(1)).Export(ctx, "guarded", 64, weft.Rule("read:label.zone="+markup)))(t)
 	// The audit event of a refused change quotes the mistake as its reason.
 	if _, err := f.Admin.ChangeConfig(ctx, &weftv1.ChangeConfigRequest{Change: &weftv1.ChangeConfigRequest_AddNode{AddNode: &weftv1.Member{Name: markup}}}); err == nil {
 		t.Fatal("a node's name may hold markup")

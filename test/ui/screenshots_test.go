@@ -23,6 +23,7 @@ import (
 	"github.com/weftfabric/weft/internal/dev"
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/pki"
+	"github.com/weftfabric/weft/internal/wefttest"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -82,7 +83,7 @@ func shootReal(t *testing.T, b browser) {
 	for i, imported := range []*weft.Import{table, share(t, f.Node(3), f.Node(1), "weights", "rw:label.zone=east"), share(t, f.Node(2), f.Node(3), "frames", "rw:node=n3", "read:*")} {
 		go churn(t.Context(), imported, float64(i))
 	}
-	greedy := attach(t, f.Node(1))
+	greedy := wefttest.Attach(t, f.Node(1))
 	for i := range 5 {
 		_, _ = greedy.Export(ctx, "shard-"+strconv.Itoa(i), 64<<20, "read:*") // The last two meet the quota.
 	}

@@ -15,19 +15,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
 func TestMain(m *testing.M) {
 	fabrictest.Main(m, fabrictest.Suite{Shared: &fabrictest.Options{Nodes: 3, Dashboard: true}})
-}
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // client makes requests of one listener. Its methods return changed copies.
@@ -77,10 +71,10 @@ type answer struct {
 func (c client) do(route, body string) answer {
 	c.t.Helper()
 	response, err := c.send(route, body)
-	ok(c.t, err)
+	must.OK(c.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	ok(c.t, err)
+	must.OK(c.t, err)
 	return answer{c.t, response.StatusCode, response.Header, string(text)}
 }
 
@@ -95,7 +89,7 @@ func (c client) expect(code int, route, body string) answer {
 
 func (a answer) into(message proto.Message) {
 	a.t.Helper()
-	ok(a.t, protojson.Unmarshal([]byte(a.body), message))
+	must.OK(a.t, protojson.Unmarshal([]byte(a.body), message))
 }
 
 // details returns an error's details, and fails unless one is an ErrorInfo.
@@ -106,7 +100,7 @@ func (a answer) details() (details []proto.Message) {
 	named := false
 	for _, packed := range failure.GetDetails() {
 		detail, err := packed.UnmarshalNew()
-		ok(a.t, err)
+		must.OK(a.t, err)
 		details, named = append(details, detail), named || packed.MessageIs(&errdetails.ErrorInfo{})
 	}
 	if !named {
@@ -124,7 +118,7 @@ type watch struct {
 func (c client) watch(query string) watch {
 	c.t.Helper()
 	response, err := c.send("GET /v1/events:watch"+query, "") //nolint:bodyclose // The clean-up does.
-	ok(c.t, err)
+	must.OK(c.t, err)
 	c.t.Cleanup(func() { _ = response.Body.Close() })
 	if response.StatusCode != http.StatusOK {
 		c.t.Fatalf("the watch got %s", response.Status)
@@ -137,16 +131,16 @@ func (w watch) until(wanted func(*weftv1.Event) bool) (*weftv1.Event, *statuspb.
 	w.t.Helper()
 	for {
 		text, err := w.lines.ReadBytes('\n')
-		ok(w.t, err)
+		must.OK(w.t, err)
 		var line struct{ Result, Error json.RawMessage }
-		ok(w.t, json.Unmarshal(text, &line))
+		must.OK(w.t, json.Unmarshal(text, &line))
 		if line.Error != nil {
 			failure := &statuspb.Status{}
-			ok(w.t, protojson.Unmarshal(line.Error, failure))
+			must.OK(w.t, protojson.Unmarshal(line.Error, failure))
 			return nil, failure
 		}
 		var batch weftv1.WatchEventsResponse
-		ok(w.t, protojson.Unmarshal(line.Result, &batch))
+		must.OK(w.t, protojson.Unmarshal(line.Result, &batch))
 		for _, event := range batch.GetEvents() {
 			if wanted(event) {
 				return event, nil

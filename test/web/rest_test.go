@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -113,7 +114,7 @@ func TestOnlyItsOwnPagesCanUseTheCookie(t *testing.T) {
 	url := fabrictest.Shared().Controller.URL()
 	set := signedIn(t, pki.RoleAdmin).expect(http.StatusNoContent, "POST /sign-in", "").header.Get("Set-Cookie")
 	cookie, err := http.ParseSetCookie(set)
-	ok(t, err)
+	must.OK(t, err)
 	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode || cookie.MaxAge <= 0 || cookie.Name != "weft-dev-"+url[strings.LastIndex(url, ":")+1:] {
 		t.Errorf("the cookie is %s", set)
 	}
@@ -138,7 +139,7 @@ func TestOnlyItsOwnPagesCanUseTheCookie(t *testing.T) {
 	browser.with("Host", "localhost:8080").expect(http.StatusOK, "GET /", "")
 
 	cleared, err := http.ParseSetCookie(browser.expect(http.StatusNoContent, "POST /sign-out", "").header.Get("Set-Cookie"))
-	ok(t, err)
+	must.OK(t, err)
 	if cleared.Name != cookie.Name || cleared.MaxAge >= 0 {
 		t.Errorf("signing out set %s", cleared)
 	}

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 )
 
@@ -22,11 +23,11 @@ var notForOperators = regexp.MustCompile(`^weft\.v1\.((Agent|Control|Probe|Inqui
 // routes returns "METHOD PATH" by RPC.
 func routes(t *testing.T) map[string]string {
 	text, err := os.ReadFile("../../proto/routes.yaml")
-	ok(t, err)
+	must.OK(t, err)
 	var config struct {
 		HTTP struct{ Rules []map[string]string }
 	}
-	ok(t, yaml.Unmarshal(text, &config))
+	must.OK(t, yaml.Unmarshal(text, &config))
 	byRPC := map[string]string{}
 	for _, rule := range config.HTTP.Rules {
 		for _, method := range []string{"get", "post", "delete"} {
@@ -42,7 +43,7 @@ func TestEveryOperatorRPCHasARouteAndIsInTheReference(t *testing.T) {
 	t.Parallel()
 	routed := routes(t)
 	reference, err := os.ReadFile("../../api-docs/reference.md")
-	ok(t, err)
+	must.OK(t, err)
 	count := 0
 	protoregistry.GlobalFiles.RangeFilesByPackage("weft.v1", func(file protoreflect.FileDescriptor) bool {
 		for i := range file.Services().Len() {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weftfabric/weft/internal/dev"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -43,7 +44,7 @@ func TestExpiryEndsCallsAndWatches(t *testing.T) {
 	// On a loaded machine a short token can expire before its watch opens.
 	for ttl := time.Second; ; ttl *= 2 {
 		made, err := f.Admin.CreateSignIn(t.Context(), &weftv1.CreateSignInRequest{Ttl: durationpb.New(ttl)})
-		ok(t, err)
+		must.OK(t, err)
 		c := stranger(t, f.Controller.URL()).bearing(made.GetToken())
 		streamed := c.do("GET /v1/events:watch", "")
 		if left := time.Until(made.GetSignIn().GetExpires().AsTime()); left > 0 {
@@ -106,16 +107,16 @@ func TestTheLinkOfDevOutlivesItsController(t *testing.T) {
 	process.Stdout.Expect(t, "ready")
 	url, token, _ := strings.Cut(strings.TrimPrefix(process.Stdout.Line(t), "dashboard: "), "/sign-in#")
 	exported, err := exec.Command("sh", "-c", `. "$1" && printf %s "$WEFT_API_URL $WEFT_API_TOKEN"`, "sh", dir.Env()).Output()
-	ok(t, err)
+	must.OK(t, err)
 	info, err := os.Stat(dir.Env())
-	ok(t, err)
+	must.OK(t, err)
 	if string(exported) != url+" "+token || info.Mode().Perm() != 0o600 {
 		t.Errorf("env has %q and mode %v", exported, info.Mode())
 	}
 
 	killed, err := dir.Pid(dev.Controller)
-	ok(t, err)
-	ok(t, syscall.Kill(killed, syscall.SIGKILL))
+	must.OK(t, err)
+	must.OK(t, syscall.Kill(killed, syscall.SIGKILL))
 	fabrictest.Eventually(t, "the next controller", func() bool {
 		pid, err := dir.Pid(dev.Controller)
 		return err == nil && pid != killed

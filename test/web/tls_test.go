@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -26,15 +27,15 @@ import (
 // issue returns a folder of credentials from the CA in a folder, which it makes if need be.
 func issue(t *testing.T, ca string, role pki.Role, name string, hosts ...string) string {
 	authority, err := pki.OpenAuthority(ca, "dev")
-	ok(t, err)
+	must.OK(t, err)
 	dir := t.TempDir()
-	ok(t, authority.Issue(dir, role, name, hosts...))
+	must.OK(t, authority.Issue(dir, role, name, hosts...))
 	return dir
 }
 
 func keyPair(t *testing.T, dir string) *tls.Certificate {
 	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
-	ok(t, err)
+	must.OK(t, err)
 	return &pair
 }
 
@@ -42,7 +43,7 @@ func keyPair(t *testing.T, dir string) *tls.Certificate {
 // shows the certificate in another, if one is given, whatever the server asks for.
 func overTLS(t *testing.T, url, trusted, shown string) client {
 	roots, err := os.ReadFile(filepath.Join(trusted, "ca.crt"))
-	ok(t, err)
+	must.OK(t, err)
 	config := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS13}
 	config.RootCAs.AppendCertsFromPEM(roots)
 	if shown != "" {
@@ -85,7 +86,7 @@ func TestCertificatesOverTLS(t *testing.T) {
 			t.Errorf("bob got %v", &made)
 		}
 		cookie, err := http.ParseSetCookie(nobody.bearing(made.GetToken()).expect(http.StatusNoContent, "POST /sign-in", "").header.Get("Set-Cookie"))
-		ok(t, err)
+		must.OK(t, err)
 		if !cookie.Secure || !strings.HasPrefix(cookie.Name, "__Host-") {
 			t.Errorf("the cookie is %s", cookie)
 		}
@@ -98,10 +99,10 @@ func TestCertificatesOverTLS(t *testing.T) {
 		overTLS(t, url, ca, "").with("Grpc-Metadata-Weft-Certificate-Bin", base64.StdEncoding.EncodeToString(public)).
 			expect(http.StatusUnauthorized, "GET /v1/nodes", "")
 		bob, err := pki.Load(viewerDir)
-		ok(t, err)
+		must.OK(t, err)
 		conn, err := grpc.NewClient(f.Controller.Address(), grpc.WithNoProxy(),
 			grpc.WithTransportCredentials(credentials.NewTLS(bob.ClientTLS(pki.HasRole(pki.RoleController)))))
-		ok(t, err)
+		must.OK(t, err)
 		defer conn.Close()
 		ctx := metadata.AppendToOutgoingContext(fabrictest.Context(t), "weft-certificate-bin", string(public))
 		if _, err := weftv1.NewDiagnosisServiceClient(conn).Sweep(ctx, &weftv1.SweepRequest{}); status.Code(err) != codes.PermissionDenied {
@@ -112,7 +113,7 @@ func TestCertificatesOverTLS(t *testing.T) {
 	t.Run("a sign-in ends with the certificate", func(t *testing.T) {
 		brief := fabrictest.Command(t, "dashboard", "--ca", ca, "--fabric", "dev", "--controller", f.Controller.Address(), "--ttl", "100h", "-o", "json")
 		var row struct{ Expires time.Time }
-		ok(t, json.Unmarshal([]byte(fabrictest.Spawn(t, brief).Succeed(t)), &row))
+		must.OK(t, json.Unmarshal([]byte(fabrictest.Spawn(t, brief).Succeed(t)), &row))
 		if left := time.Until(row.Expires); left <= 0 || left > time.Hour {
 			t.Errorf("an hour's certificate gave %v", left)
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/weftfabric/weft/agent/internal/membership"
 	"github.com/weftfabric/weft/agent/internal/state"
 	"github.com/weftfabric/weft/dataplane/mux"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -43,29 +44,22 @@ type rig struct {
 func newRig(f *testing.F) *rig {
 	dir := f.TempDir()
 	authority, err := pki.OpenAuthority(filepath.Join(dir, "ca"), "fuzz")
-	must(f, err)
+	must.OK(f, err)
 	r := &rig{credentials: map[string]*pki.Credentials{}}
 	for _, node := range []string{"a", "m", "z"} {
-		must(f, authority.Issue(filepath.Join(dir, node), pki.RoleNode, node))
+		must.OK(f, authority.Issue(filepath.Join(dir, node), pki.RoleNode, node))
 		r.credentials[node], err = pki.Load(filepath.Join(dir, node))
-		must(f, err)
+		must.OK(f, err)
 	}
 	r.folder, err = state.Open(filepath.Join(dir, "state"))
-	must(f, err)
-	f.Cleanup(func() { must(f, r.folder.Close()) })
+	must.OK(f, err)
+	f.Cleanup(func() { must.OK(f, r.folder.Close()) })
 	return r
-}
-
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
 }
 
 func listenOnLoopback(t *testing.T) *net.TCPListener {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	must(t, err)
+	must.OK(t, err)
 	return listener
 }
 
@@ -81,7 +75,7 @@ func (d directory) LookupNode(_ context.Context, name string) (*weftv1.Node, err
 // start runs a Manager until stop is called or the test ends.
 func (r *rig) start(t *testing.T, controller directory) (m *Manager, stop func()) {
 	members, err := membership.New(membership.Agent{})
-	must(t, err)
+	must.OK(t, err)
 	m = New(Config{
 		Membership:  members,
 		Credentials: r.credentials["m"], State: r.folder, Listener: listenOnLoopback(t), Controller: controller,
@@ -112,16 +106,16 @@ func (r *rig) start(t *testing.T, controller directory) (m *Manager, stop func()
 // say connects to m as a node and sends b.
 func (r *rig) say(t *testing.T, m *Manager, node string, b []byte) *tls.Conn {
 	c, err := tls.Dial("tcp", m.cfg.Listener.Addr().String(), r.credentials[node].ClientTLS(pki.HasRole(pki.RoleNode)))
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = c.Close() })
-	must(t, c.SetDeadline(time.Now().Add(hangTime)))
+	must.OK(t, c.SetDeadline(time.Now().Add(hangTime)))
 	_, _ = c.Write(b) // The manager may hang up before it has read all.
 	return c
 }
 
 func encode(tb testing.TB, message proto.Message) []byte {
 	b, err := proto.Marshal(message)
-	must(tb, err)
+	must.OK(tb, err)
 	return b
 }
 

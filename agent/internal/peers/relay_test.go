@@ -13,6 +13,7 @@ import (
 	"github.com/weftfabric/weft/agent/internal/state"
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/mux"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -33,15 +34,15 @@ func newTrio(t *testing.T) trio {
 	t.Parallel()
 	dir, cables := t.TempDir(), newCabling(t)
 	authority, err := pki.OpenAuthority(filepath.Join(dir, "ca"), "test")
-	must(t, err)
+	must.OK(t, err)
 	start := func(node string) *Manager {
-		must(t, authority.Issue(filepath.Join(dir, node), pki.RoleNode, node))
+		must.OK(t, authority.Issue(filepath.Join(dir, node), pki.RoleNode, node))
 		credentials, err := pki.Load(filepath.Join(dir, node))
-		must(t, err)
+		must.OK(t, err)
 		folder, err := state.Open(filepath.Join(dir, node, "state"))
-		must(t, err)
+		must.OK(t, err)
 		members, err := membership.New(membership.Agent{})
-		must(t, err)
+		must.OK(t, err)
 		m := New(Config{
 			Credentials: credentials, State: folder, Listener: listenOnLoopback(t), Controller: directory{}, Membership: members, RDMA: adapter{cables, node},
 			Acceptor: func(string, uint64, func() map[string]string) mux.Acceptor { return nil }, Log: slog.New(slog.DiscardHandler),
@@ -62,14 +63,14 @@ func newTrio(t *testing.T) trio {
 			if left := len(m.admitted.conns) + len(m.switchboard.calls) + len(m.switchboard.byCaller) + m.switchboard.forwards; left != 0 {
 				t.Errorf("%s has %d connections and calls left", node, left)
 			}
-			must(t, folder.Close())
+			must.OK(t, folder.Close())
 		})
 		return m
 	}
 	return trio{t, start("a"), start("b"), start("r"), cables}
 }
 
-func (x trio) use(m *Manager, config *weftv1.NodeConfig) { must(x.t, m.cfg.Membership.Use(config)) }
+func (x trio) use(m *Manager, config *weftv1.NodeConfig) { must.OK(x.t, m.cfg.Membership.Use(config)) }
 
 func (x trio) eventually(what string, condition func() bool) {
 	x.t.Helper()
@@ -107,17 +108,17 @@ func (x trio) session() *mux.Mux {
 		return there && back
 	})
 	s, _, err := x.a.Session(x.t.Context(), "b")
-	must(x.t, err)
+	must.OK(x.t, err)
 	return s
 }
 
 // relayed returns a working connection from a to b through r.
 func (x trio) relayed() *Conn {
 	c, err := x.a.Connect(x.t.Context(), "b", "r", echoPurpose)
-	must(x.t, err)
+	must.OK(x.t, err)
 	x.t.Cleanup(c.Close)
-	must(x.t, c.Send(&weftv1.LinkChoice{Number: 1}))
-	must(x.t, c.Receive(&weftv1.LinkChoice{}))
+	must.OK(x.t, c.Send(&weftv1.LinkChoice{Number: 1}))
+	must.OK(x.t, c.Receive(&weftv1.LinkChoice{}))
 	return c
 }
 
