@@ -145,6 +145,7 @@ function busiest(readings) {
   if (readings instanceof Error) return failure(readings);
   const rated = [...(readings ?? [])].flatMap(([name, { rates }]) => (rates ? [{ name, total: rates.all }] : []));
   if (!readings || (readings.size && !rated.length)) return h("div", { class: "empty muted" }, "Measuring…");
+  if (!readings.size && store.status?.counts.nodesUp) return empty("Not known", "No agent has answered in time.");
   const top = rated.filter(({ total }) => total > 0).sort((a, b) => b.total - a.total).slice(0, BUSIEST);
   if (!top.length) return empty("No traffic", "Nodes appear here while they move data.", "weft ping NODE");
   return h("ol", { class: "busiest" }, top.map(({ name, total }) =>
