@@ -217,3 +217,14 @@ func (o *Output) next() (string, bool) {
 	o.read += len(line) + 1
 	return string(line), true
 }
+
+// crashReport returns the part of a process's log from its first panic or data
+// race on, or "".
+func crashReport(log string) string {
+	for _, mark := range []string{"\nWARNING: DATA RACE", "\npanic: ", "\nfatal error: "} {
+		if i := strings.Index("\n"+log, mark); i >= 0 {
+			return log[i:]
+		}
+	}
+	return ""
+}
