@@ -13,6 +13,7 @@ import (
 
 	"github.com/weftfabric/weft/controller/internal/store"
 	"github.com/weftfabric/weft/internal/fabricconfig"
+	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -46,14 +47,23 @@ type attachment struct {
 	listed listing
 }
 
+// callerAndTerm begins an agent's stream, which lasts no longer than the term.
+func (r *replica) callerAndTerm(ctx context.Context) (pki.Identity, *store.Term, error) {
+	id, err := caller(ctx)
+	if err != nil {
+		return id, nil, err
+	}
+	term := r.store.Term()
+	if term == nil {
+		return id, nil, errNoEtcd
+	}
+	return id, term, nil
+}
+
 func (s controlService) Attach(stream weftv1.ControlService_AttachServer) error {
-	id, err := caller(stream.Context())
+	id, term, err := s.callerAndTerm(stream.Context())
 	if err != nil {
 		return err
-	}
-	term := s.store.Term()
-	if term == nil {
-		return errNoEtcd
 	}
 	// Writes run under the term, not the stream, so that one in flight when the
 	// agent goes has a known outcome before the node is detached.

@@ -76,13 +76,9 @@ type answers map[string]*weftv1.Answer
 // Answer puts one question at a time to the agent, so an agent that is slow holds up
 // only its own stream, and those who ask meanwhile get the same answer.
 func (s inquiryService) Answer(stream weftv1.InquiryService_AnswerServer) error {
-	id, err := caller(stream.Context())
+	id, term, err := s.callerAndTerm(stream.Context())
 	if err != nil {
 		return err
-	}
-	term := s.store.Term()
-	if term == nil {
-		return errNoEtcd
 	}
 	first, err := stream.Recv()
 	if err != nil {

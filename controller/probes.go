@@ -25,13 +25,9 @@ type probeService struct {
 }
 
 func (s probeService) Probe(stream weftv1.ProbeService_ProbeServer) error {
-	id, err := caller(stream.Context())
+	id, term, err := s.callerAndTerm(stream.Context())
 	if err != nil {
 		return err
-	}
-	term := s.store.Term()
-	if term == nil {
-		return errNoEtcd
 	}
 	ctx, cancel := context.WithCancelCause(term)
 	defer cancel(nil)
