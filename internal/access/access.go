@@ -14,7 +14,7 @@ import (
 // Limits on an access list.
 const (
 	MaxRules     = 256
-	MaxRuleBytes = 1024
+	maxRuleBytes = 1024
 )
 
 // Identity is who a client is, as its own agent vouches.
@@ -70,8 +70,8 @@ func Parse(texts []string, owner Identity) (List, error) {
 	}
 	var list List
 	for _, text := range texts {
-		if len(text) > MaxRuleBytes {
-			return List{}, fault.New(fault.Limit, "an access rule has %d bytes: use at most %d", len(text), MaxRuleBytes)
+		if len(text) > maxRuleBytes {
+			return List{}, fault.New(fault.Limit, "an access rule has %d bytes: use at most %d", len(text), maxRuleBytes)
 		}
 		r, problem := parseRule(text, owner)
 		if problem != "" {

@@ -16,8 +16,8 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-// MaxNodes bounds the processes that a slip of the finger can start.
-const MaxNodes = 256
+// maxNodes bounds the processes that a slip of the finger can start.
+const maxNodes = 256
 
 // signInTTL is the longest that a controller grants.
 const signInTTL = 7 * 24 * time.Hour
@@ -34,8 +34,8 @@ type Running struct {
 // Run runs a fabric until ctx ends, and returns once its processes are gone.
 // It calls ready when the controller has every node as up.
 func Run(ctx context.Context, o Options, ready func(Running)) error {
-	if o.Nodes < 1 || o.Nodes > MaxNodes {
-		return fmt.Errorf("cannot run %d nodes: give --nodes a number from 1 to %d", o.Nodes, MaxNodes)
+	if o.Nodes < 1 || o.Nodes > maxNodes {
+		return fmt.Errorf("cannot run %d nodes: give --nodes a number from 1 to %d", o.Nodes, maxNodes)
 	}
 	dir, err := resolve(o.Dir)
 	if err != nil {

@@ -30,8 +30,8 @@ func (c *Credentials) ServerTLS() *tls.Config {
 	}
 }
 
-// JoinServerName is what a client that has only a [Pin] asks for.
-const JoinServerName = "join.weft.invalid"
+// joinServerName is what a client that has only a [Pin] asks for.
+const joinServerName = "join.weft.invalid"
 
 // JoinableTLS is ServerTLS for a controller. It also admits a client with no
 // certificate, and sends its root to one that knows only the root's [Pin].
@@ -47,7 +47,7 @@ func (c *Credentials) JoinableTLS() *tls.Config {
 	}
 	config.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		m := c.current()
-		if hello.ServerName != JoinServerName {
+		if hello.ServerName != joinServerName {
 			return &m.cert, nil
 		}
 		root, err := m.anchor()
@@ -133,11 +133,11 @@ func (c *Credentials) RootPin() (Pin, error) {
 
 // PinnedTLS returns a configuration that shows no certificate, and accepts only a
 // controller of the fabric whose chain leads to the pinned root. The client must
-// ask for [JoinServerName].
+// ask for joinServerName.
 func PinnedTLS(fabric string, pin Pin) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS13,
-		ServerName:         JoinServerName,
+		ServerName:         joinServerName,
 		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection checks the chain against the pin.
 		VerifyConnection: func(state tls.ConnectionState) error {
 			// The first is the server's own, which cannot vouch for itself.

@@ -60,8 +60,8 @@ func (b *Binding) Unbind() {
 
 func (b *Binding) answer(from string, request datagram) datagram {
 	body, err := b.respond(b.ctx, from, request.body)
-	if err == nil && len(body) > MaxBodyBytes {
-		err = fmt.Errorf("the answer has %d bytes, over the limit of %d", len(body), MaxBodyBytes)
+	if err == nil && len(body) > maxBodyBytes {
+		err = fmt.Errorf("the answer has %d bytes, over the limit of %d", len(body), maxBodyBytes)
 	}
 	if err != nil {
 		return datagram{kindRefused, b.class, request.transaction, []byte(brief(err.Error()))}
@@ -76,8 +76,8 @@ func brief(text string) string {
 // Query returns a node's answer, and the time since the first request went out.
 // The error is ctx's or a *fault.Error.
 func (b *Binding) Query(ctx context.Context, to Path, body []byte) ([]byte, time.Duration, error) {
-	if len(body) > MaxBodyBytes {
-		return nil, 0, fault.New(fault.TooLarge, "a management request of %d bytes is over the limit of %d", len(body), MaxBodyBytes)
+	if len(body) > maxBodyBytes {
+		return nil, 0, fault.New(fault.TooLarge, "a management request of %d bytes is over the limit of %d", len(body), maxBodyBytes)
 	}
 	if b.ctx.Err() != nil {
 		return nil, 0, context.Cause(b.ctx)

@@ -45,7 +45,7 @@ func (s *Service) answerCounters(_ context.Context, _ string, request []byte) ([
 	counters.Drops["rejected_rdma_packet"] = s.pairings.rejected.Load()
 	links = slices.DeleteFunc(links, func(l *weftv1.LinkCounters) bool { return l.GetPeer() < query.GetFirstPeer() })
 	const nextPeerBytes = 260
-	counters.Links = fitting(links, MaxBodyBytes-proto.Size(counters)-nextPeerBytes)
+	counters.Links = fitting(links, maxBodyBytes-proto.Size(counters)-nextPeerBytes)
 	if n := len(counters.GetLinks()); n < len(links) {
 		counters.NextPeer = links[n].GetPeer()
 	}

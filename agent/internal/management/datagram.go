@@ -19,10 +19,10 @@ const (
 	format      = 1
 	headerBytes = 12
 
-	// MaxDatagramBytes is the most that a Transport must carry.
-	MaxDatagramBytes = 4096
-	// MaxBodyBytes bounds a request and an answer.
-	MaxBodyBytes = MaxDatagramBytes - headerBytes
+	// maxDatagramBytes is the most that a Transport must carry.
+	maxDatagramBytes = 4096
+	// maxBodyBytes bounds a request and an answer.
+	maxBodyBytes = maxDatagramBytes - headerBytes
 )
 
 type kind uint8
@@ -57,14 +57,14 @@ func (d datagram) appendTo(b []byte) []byte {
 
 // parse returns a datagram whose body is part of b.
 func parse(b []byte) (d datagram, ok bool) {
-	if len(b) < headerBytes || len(b) > MaxDatagramBytes || b[0] != format || kind(b[1]) < kindRequest || kind(b[1]) > kindRefused {
+	if len(b) < headerBytes || len(b) > maxDatagramBytes || b[0] != format || kind(b[1]) < kindRequest || kind(b[1]) > kindRefused {
 		return d, false
 	}
 	return datagram{kind(b[1]), Class{b[2], b[3]}, binary.LittleEndian.Uint64(b[4:]), b[headerBytes:]}, true
 }
 
 // A buffer holds any datagram, with its length if it travels on a stream.
-type buffer [lengthBytes + MaxDatagramBytes]byte
+type buffer [lengthBytes + maxDatagramBytes]byte
 
 var buffers = sync.Pool{New: func() any { return new(buffer) }}
 

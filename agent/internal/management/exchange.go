@@ -82,8 +82,8 @@ type pendingQuery struct {
 	answer chan datagram // holds one
 }
 
-// NewExchange returns an Exchange, whose Receive the transport must be given.
-func NewExchange(transport Transport) *Exchange {
+// newExchange returns an Exchange, whose Receive the transport must be given.
+func newExchange(transport Transport) *Exchange {
 	return &Exchange{
 		transport: transport,
 		bindings:  map[Class]*Binding{},

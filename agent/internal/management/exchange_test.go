@@ -29,7 +29,7 @@ type wire struct {
 
 func newWire(fate func(request bool) []time.Duration) *wire {
 	w := &wire{fate: fate, sent: make(chan struct{}, 4*maxPending+4)}
-	w.a, w.b = NewExchange(w), NewExchange(nil)
+	w.a, w.b = newExchange(w), newExchange(nil)
 	return w
 }
 
@@ -88,7 +88,7 @@ func TestQueriesOverABadNetwork(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		// No two arrivals tie, as 7 ms does not divide one to three time-outs.
 		fates := rapid.SliceOfN(rapid.SliceOfNDistinct(rapid.IntRange(0, 150), 0, 2, rapid.ID), 4, 4).Draw(rt, "delays")
-		body := rapid.SliceOfN(rapid.Byte(), 1, MaxBodyBytes).Draw(rt, "body")
+		body := rapid.SliceOfN(rapid.Byte(), 1, maxBodyBytes).Draw(rt, "body")
 		var got []byte
 		var err error
 		var late, answers uint64
@@ -134,7 +134,7 @@ func TestBindingsAreByClassAndVersion(t *testing.T) {
 		if _, roundTrip, err := asker.Query(t.Context(), toB, nil); err != nil || roundTrip != 2*time.Millisecond {
 			t.Errorf("a query took %v: %v", roundTrip, err)
 		}
-		_, _, err = asker.Query(t.Context(), toB, make([]byte, MaxBodyBytes+1))
+		_, _, err = asker.Query(t.Context(), toB, make([]byte, maxBodyBytes+1))
 		wantCode(t, err, fault.TooLarge)
 
 		responder.Unbind()
@@ -188,7 +188,7 @@ func TestOnlyTheNodeThatWasAskedCanAnswer(t *testing.T) {
 
 func TestOneNodeCannotOccupyEveryResponder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		e, calls := NewExchange(nil), make(chan string, maxServing)
+		e, calls := newExchange(nil), make(chan string, maxServing)
 		slow := bind(t, e, testClass, func(ctx context.Context, from string, _ []byte) ([]byte, error) {
 			calls <- from
 			<-ctx.Done()

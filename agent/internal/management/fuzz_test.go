@@ -52,7 +52,7 @@ func framed(datagram []byte) []byte {
 // A line yields every datagram before the first that is cut short or too long.
 func FuzzLine(f *testing.F) {
 	f.Add(slices.Concat(framed([]byte("one")), framed(nil), framed([]byte("three"))[:4]))
-	f.Add(slices.Concat(framed(make([]byte, MaxDatagramBytes)), framed(make([]byte, MaxDatagramBytes+1)), framed(nil)))
+	f.Add(slices.Concat(framed(make([]byte, maxDatagramBytes)), framed(make([]byte, maxDatagramBytes+1)), framed(nil)))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		synctest.Test(t, func(t *testing.T) {
 			near, far := net.Pipe()
@@ -61,7 +61,7 @@ func FuzzLine(f *testing.F) {
 			var got []byte
 			readLine("b", near, lineIdle, func(_ string, datagram []byte, _ func([]byte)) { got = append(got, framed(datagram)...) })
 			rest, ok := bytes.CutPrefix(b, got)
-			if !ok || len(rest) >= lengthBytes && int(binary.LittleEndian.Uint16(rest)) <= min(MaxDatagramBytes, len(rest)-lengthBytes) {
+			if !ok || len(rest) >= lengthBytes && int(binary.LittleEndian.Uint16(rest)) <= min(maxDatagramBytes, len(rest)-lengthBytes) {
 				t.Errorf("%x was read as %x", b, got)
 			}
 		})
@@ -81,7 +81,7 @@ func FuzzAnswers(f *testing.F) {
 	f.Add([]byte{0xff})
 	f.Fuzz(func(t *testing.T, body []byte) {
 		synctest.Test(t, func(t *testing.T) {
-			far := &Service{exchange: NewExchange(nil)}
+			far := &Service{exchange: newExchange(nil)}
 			for _, class := range []Class{classPing, classInformation, classCounters, classTrace} {
 				bind(t, far.exchange, class, func(context.Context, string, []byte) ([]byte, error) { return body, nil })
 			}

@@ -141,7 +141,7 @@ func readLine(from string, conn net.Conn, idle time.Duration, receive Receiver) 
 			return
 		}
 		n := binary.LittleEndian.Uint16(length[:])
-		if n > MaxDatagramBytes {
+		if n > maxDatagramBytes {
 			return
 		}
 		b := takeBuffer() // only now, so that an idle line holds none

@@ -181,7 +181,7 @@ func TestNothingIsSentWhileRDMAIsOff(t *testing.T) {
 
 func TestTheLargestDatagramCrossesASmallMTU(t *testing.T) {
 	inCouple(t, func(t *testing.T, c couple) {
-		body := bytes.Repeat([]byte("0123456"), MaxBodyBytes)[:MaxBodyBytes]
+		body := bytes.Repeat([]byte("0123456"), maxBodyBytes)[:maxBodyBytes]
 		if answer, _, err := c.a.ping.Query(t.Context(), rdmaPath("b"), body); err != nil || !bytes.Equal(answer, body) {
 			t.Errorf("%d bytes came back: %v", len(answer), err)
 		}

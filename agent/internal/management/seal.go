@@ -111,7 +111,7 @@ func (s *seal) open(packet []byte) (datagram []byte, genuine bool) {
 	switch {
 	case flags&flagFirst != 0:
 		s.partial = append([]byte{}, part...)
-	case s.partial != nil && sequence == s.received+1 && len(s.partial)+len(part) <= MaxDatagramBytes:
+	case s.partial != nil && sequence == s.received+1 && len(s.partial)+len(part) <= maxDatagramBytes:
 		s.partial = append(s.partial, part...)
 	default:
 		s.partial = nil

@@ -83,7 +83,7 @@ func New(agent Agent) (*Service, error) {
 	s.neighbours = &neighbours{self: s.node, seed: maphash.MakeSeed()}
 	s.pairings = &pairings{devices: agent, introduce: s.introduce, announced: s.neighbours.hear}
 	s.pairings.ctx, s.pairings.cancel = context.WithCancel(context.Background())
-	s.exchange = NewExchange(transports{s.lines, s.pairings})
+	s.exchange = newExchange(transports{s.lines, s.pairings})
 	s.lines.receive, s.pairings.receive = s.exchange.Receive, s.exchange.Receive
 	var errs [5]error
 	s.ping, errs[0] = s.exchange.Bind(classPing, echo)

@@ -43,7 +43,7 @@ func (s *Service) answerTrace(ctx context.Context, from string, request []byte) 
 			statuses = append(statuses, found.status())
 		}
 	}
-	return proto.Marshal(&weftv1.TraceAnswer{Paths: fitting(statuses, MaxBodyBytes)})
+	return proto.Marshal(&weftv1.TraceAnswer{Paths: fitting(statuses, maxBodyBytes)})
 }
 
 // Trace probes every path to a node, each relayed one hop by hop, and asks the

@@ -3,8 +3,6 @@ package peers
 import (
 	"errors"
 	"io"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -40,14 +38,6 @@ type call struct {
 	target string
 	answer chan *conn // holds one
 	done   chan struct{}
-}
-
-// Reaches returns the nodes that this agent can forward to, in order.
-func (m *Manager) Reaches() []string {
-	b := &m.switchboard
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Sorted(maps.Keys(b.attached))
 }
 
 func isForRelay(purpose weftv1.LinkPurpose) bool {

@@ -3,6 +3,7 @@ package peers
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -89,7 +90,7 @@ func (x trio) withRelay() trio {
 	x.use(x.r, &weftv1.NodeConfig{Relay: true})
 	x.use(x.a, &weftv1.NodeConfig{Relays: x.relays()})
 	x.use(x.b, &weftv1.NodeConfig{Relays: x.relays()})
-	x.eventually("both to attach", func() bool { return slices.Equal(x.r.Reaches(), []string{"a", "b"}) })
+	x.eventually("both to attach", func() bool { return slices.Equal(x.r.reaches(), []string{"a", "b"}) })
 	return x
 }
 
@@ -260,4 +261,12 @@ func TestSessionDialsTheRelaysThatReachItsPeer(t *testing.T) {
 	if _, err := x.a.Direct(ctx, "b", testEpoch); err == nil || !strings.Contains(err.Error(), "through relay r") {
 		t.Errorf("asking for a direct link gave %v", err)
 	}
+}
+
+// reaches returns the nodes that this agent can forward to, in order.
+func (m *Manager) reaches() []string {
+	b := &m.switchboard
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Sorted(maps.Keys(b.attached))
 }

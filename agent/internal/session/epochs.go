@@ -120,7 +120,7 @@ func (m *Machine) stepPresent(e Event) {
 		m.offered(e)
 	case Chosen:
 		switch {
-		case m.Leads() || e.Number <= s.chosen:
+		case m.leads() || e.Number <= s.chosen:
 			m.emit(Reject{e.Conn, Redundant})
 		case !s.allows(e.Path):
 			m.emit(Reject{e.Conn, Unusable})

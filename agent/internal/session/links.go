@@ -12,7 +12,7 @@ func (m *Machine) offered(e Offered) {
 		m.emit(Reject{e.Conn, WrongIncarnation})
 	case !s.allows(e.Path):
 		m.emit(Reject{e.Conn, Unusable})
-	case m.Leads():
+	case m.leads():
 		m.choose(e)
 	default:
 		m.emit(Await{e.Conn, m.hello()})

@@ -149,8 +149,8 @@ func (m *Machine) Paths() (paths []PathStatus) {
 	return paths
 }
 
-// Leads reports whether this node chooses the pair's links.
-func (m *Machine) Leads() bool { return m.cfg.Node < m.cfg.Peer }
+// leads reports whether this node chooses the pair's links.
+func (m *Machine) leads() bool { return m.cfg.Node < m.cfg.Peer }
 
 // Blank reports whether the machine may be discarded, because a new one would
 // do the same.

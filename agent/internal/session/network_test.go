@@ -150,7 +150,7 @@ func (w *world) adopt(e *end, c *conn, a Adopt) {
 		w.reset(old)
 	}
 	e.link, c.number[side], c.grant[side] = c, a.Number, e.grant
-	if e.m.Leads() {
+	if e.m.leads() {
 		w.answer(e, c, a.Hello, Chosen{c.id, c.epoch, a.Number, c.path})
 	}
 	w.after(silenceLimit, func() {

@@ -19,8 +19,8 @@ import (
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
-// DefaultBacklog is how many events are kept while no controller stores them.
-const DefaultBacklog = 16_384
+// defaultBacklog is how many events are kept while no controller stores them.
+const defaultBacklog = 16_384
 
 const (
 	retryFirst = 50 * time.Millisecond
@@ -67,7 +67,7 @@ type Config struct {
 	Handler   Handler
 	// Membership is required.
 	Membership Membership
-	// Backlog defaults to DefaultBacklog.
+	// Backlog defaults to defaultBacklog.
 	Backlog int
 	// Log defaults to slog.Default().
 	Log *slog.Logger
@@ -102,7 +102,7 @@ func New(config Config) (*Uplink, error) {
 		return nil, fmt.Errorf("the agent's credentials are those of %s: give it a node's", id)
 	}
 	if config.Backlog <= 0 {
-		config.Backlog = DefaultBacklog
+		config.Backlog = defaultBacklog
 	}
 	if config.Log == nil {
 		config.Log = slog.Default()

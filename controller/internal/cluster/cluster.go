@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Audience is the one that an agent's token must be made for.
-const Audience = "weft"
+// audience is the one that an agent's token must be made for.
+const audience = "weft"
 
 const (
 	// nodeNameKey is where a review names the node of the pod that holds the token.
@@ -33,7 +33,7 @@ const (
 )
 
 // ErrBadToken marks a token that the API server has judged, and found wanting.
-var ErrBadToken = errors.New("the cluster does not accept the token for the audience " + Audience)
+var ErrBadToken = errors.New("the cluster does not accept the token for the audience " + audience)
 
 // Client is safe for concurrent use.
 type Client struct{ api *rest.RESTClient }
@@ -70,13 +70,13 @@ func (c *Client) Review(ctx context.Context, token string) (Bearer, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	request := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{Audience}}}
+	request := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}}}
 	var review authenticationv1.TokenReview
 	if err := c.api.Post().AbsPath("/apis/authentication.k8s.io/v1/tokenreviews").Body(request).Do(ctx).Into(&review); err != nil {
 		return Bearer{}, fmt.Errorf("create a TokenReview: %w", err)
 	}
 	// An authenticator that knows nothing of audiences passes a token, and names none.
-	if !review.Status.Authenticated || !slices.Contains(review.Status.Audiences, Audience) {
+	if !review.Status.Authenticated || !slices.Contains(review.Status.Audiences, audience) {
 		return Bearer{}, fmt.Errorf("%w (%.200q)", ErrBadToken, review.Status.Error)
 	}
 	bearer := Bearer{User: review.Status.User.Username}
