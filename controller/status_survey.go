@@ -218,7 +218,7 @@ func (s *surveyor) history() {
 	unstable := pairFaults{}
 	for key, r := range losses {
 		if r.count >= unstableLosses {
-			unstable.add(key[0], key[1], r.first, times(r.count)+", last for: "+r.latest.GetReason())
+			unstable.add(key[0], key[1], r.first, times(r.count)+"; most recently, "+r.latest.GetReason())
 		}
 	}
 	s.blame(linkUnstable, unstable, "Node %s keeps losing its link to %s: %s")

@@ -105,7 +105,7 @@ func TestStatusPutsFaultsDownToTheNodeThatTheyShare(t *testing.T) {
 		lost("b", 0), lost("c", 0), lost("c", 2))
 	counts := awaitProblems(t, c,
 		"peer-unreachable z: a, b, c and 1 more; from a to z (h:1): no route",
-		"link-unstable a c: 4 times, last for: reset",
+		"link-unstable a c: 4 times; most recently, reset",
 		"path-down a b: (h:2): timed out",
 		"rdma-fallback a c: no device",
 		"session-relayed a d: relay, b").GetCounts()

@@ -94,7 +94,7 @@ func (t trap) event(cause string, repeats uint32) *weftv1.Event {
 		reason = fmt.Sprintf("the link to %s was lost: %s", t.path.Node, cause)
 	}
 	if repeats > 0 {
-		reason = fmt.Sprintf("%d more since the last report: %s", repeats, reason)
+		reason += fmt.Sprintf(" (%d more since the last report)", repeats)
 	}
 	return &weftv1.Event{
 		Type: weftv1.EventType_EVENT_TYPE_TRAP, Reason: reason,
