@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/weftfabric/weft/internal/must"
 )
 
 var emulators = map[string]string{"amd64": "qemu-x86_64", "arm64": "qemu-aarch64"}
@@ -35,7 +37,7 @@ func TestArchives(t *testing.T) {
 				"deploy/systemd/weft-agent.service", "deploy/systemd/agent.env",
 				"deploy/systemd/weft-controller.service", "deploy/systemd/controller.env",
 			} {
-				if got, err := os.ReadFile(s.path(name + "/" + file)); !bytes.Equal(got, must(os.ReadFile("../../"+file))) {
+				if got, err := os.ReadFile(s.path(name + "/" + file)); !bytes.Equal(got, must.Get(os.ReadFile("../../"+file))) {
 					t.Errorf("the archive's %s is not the checkout's (%v)", file, err)
 				}
 			}

@@ -19,6 +19,7 @@ import (
 	"github.com/weftfabric/weft/internal/dev/child"
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/local"
+	"github.com/weftfabric/weft/internal/must"
 )
 
 var (
@@ -28,13 +29,6 @@ var (
 )
 
 func TestMain(m *testing.M) { fabrictest.Main(m, fabrictest.Suite{}) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // shell is an empty folder, and the environment of the commands that run in it.
 type shell struct {
@@ -99,12 +93,12 @@ func (s shell) withDev(weft string, use func()) {
 func (s shell) moveFile(weft string) {
 	s.t.Helper()
 	sent := make([]byte, 3<<20+1)
-	must(rand.Read(sent))
+	must.Get(rand.Read(sent))
 	s.write("sent", sent)
 	exporter := fabrictest.Spawn(s.t, s.command(weft, "segment", "export", "file", "--file", "sent"))
 	exporter.Stdout.Expect(s.t, "ready")
 	s.run(weft, "segment", "get", "n1/file", "got", "--agent", fmt.Sprintf("%s/weft-%d/n2/agent.sock", s.dir, os.Getuid()))
-	if got := must(os.ReadFile(s.path("got"))); !bytes.Equal(got, sent) {
+	if got := must.Get(os.ReadFile(s.path("got"))); !bytes.Equal(got, sent) {
 		s.t.Errorf("n2 got %d bytes that differ from the %d of n1", len(got), len(sent))
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/weftfabric/weft/internal/must"
 )
 
 const module = "github.com/weftfabric/weft"
@@ -35,7 +37,7 @@ func TestModule(t *testing.T) {
 // checkout, and everything else from the module cache. The clone has no tags, so
 // its version names the commit, and no cached copy can be stale.
 func serveHead(s shell) (_ shell, commit string) {
-	checkout := must(filepath.Abs("../.."))
+	checkout := must.Get(filepath.Abs("../.."))
 	s.run("go", "-C", checkout, "mod", "download")
 	s.run("git", "clone", "--quiet", "--bare", "--no-tags", checkout, "origin.git")
 	forgetModuleAfterwards(s)
@@ -54,11 +56,11 @@ func forgetModuleAfterwards(s shell) {
 	cache := s.run("go", "env", "GOMODCACHE")
 	list := func() (paths []string) {
 		for _, pattern := range []string{module + "@*", "cache/download/" + module, "cache/download/" + module + "/@v/*"} {
-			paths = append(paths, must(filepath.Glob(filepath.Join(cache, pattern)))...)
+			paths = append(paths, must.Get(filepath.Glob(filepath.Join(cache, pattern)))...)
 		}
-		for _, info := range must(filepath.Glob(filepath.Join(cache, "cache/vcs/*.info"))) {
-			if strings.HasSuffix(string(must(os.ReadFile(info))), module) {
-				paths = append(paths, must(filepath.Glob(strings.TrimSuffix(info, ".info")+"*"))...)
+		for _, info := range must.Get(filepath.Glob(filepath.Join(cache, "cache/vcs/*.info"))) {
+			if strings.HasSuffix(string(must.Get(os.ReadFile(info))), module) {
+				paths = append(paths, must.Get(filepath.Glob(strings.TrimSuffix(info, ".info")+"*"))...)
 			}
 		}
 		return paths
@@ -79,18 +81,18 @@ func forgetModuleAfterwards(s shell) {
 // buildExample builds the README's program in a new module, and checks what it links.
 func buildExample(s shell, commit string) (program string) {
 	t := s.t
-	source := regexp.MustCompile("(?s)```go\n(package main\n.*?)```").FindSubmatch(must(os.ReadFile("../../README.md")))
+	source := regexp.MustCompile("(?s)```go\n(package main\n.*?)```").FindSubmatch(must.Get(os.ReadFile("../../README.md")))
 	if source == nil {
 		t.Fatal("README.md has no Go program")
 	}
-	s.dir = must(os.MkdirTemp(s.dir, "example"))
+	s.dir = must.Get(os.MkdirTemp(s.dir, "example"))
 	s.write("main.go", source[1])
 	s.run("go", "mod", "init", "example.com/hello")
 	s.run("go", "get", module+"@"+commit)
 	s.with("CGO_ENABLED=0").run("go", "build", "-o", "hello")
 
 	var linked []string
-	for _, dependency := range must(buildinfo.ReadFile(s.path("hello"))).Deps {
+	for _, dependency := range must.Get(buildinfo.ReadFile(s.path("hello"))).Deps {
 		linked = append(linked, dependency.Path)
 		if strings.Contains(dependency.Path, "etcd") || strings.Contains(dependency.Path, "k8s.io") {
 			t.Errorf("the example links %s", dependency.Path)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -20,7 +21,7 @@ func TestAnAgentCarriesOn(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, folder string) {
 		f := start(t, nil)
 		kubelet := kubeletDir(t)
-		check(os.Mkdir(filepath.Join(kubelet, podMount), 0o755))
+		must.OK(t, os.Mkdir(filepath.Join(kubelet, podMount), 0o755))
 		n1, n2 := f.AddNode(t, "--kubelet-dir="+kubelet), f.AddNode(t)
 		f.Controller.Kill()
 		n1.Kill()
@@ -47,11 +48,11 @@ func TestAnAgentCarriesOn(t *testing.T) {
 			fmt.Sprintln(leaked.GetRevocation(), leaked.GetNamespace(), leaked.GetSize(), leaked.GetAllow(), leaked.GetOwner().GetNode(), leaked.GetId() != 0),
 			fmt.Sprintln(weftv1.Revocation_REVOCATION_PENDING, "default 8192 [read:*] n1 true"))
 
-		must(f.attach(filepath.Join(kubelet, podMount, "agent.sock")).Export(f.ctx, "cart", 4096))
+		must.Get(f.attach(filepath.Join(kubelet, podMount, "agent.sock")).Export(f.ctx, "cart", 4096))
 		owner := f.awaitEntry("n1", "cart").GetOwner()
 		equal(t, "the pod", owner.GetNamespace()+"/"+owner.GetServiceAccount(), "shop/cashier")
 
-		must(f.attach(n2.Socket).Export(f.ctx, "table", 4096, "read:*"))
+		must.Get(f.attach(n2.Socket).Export(f.ctx, "table", 4096, "read:*"))
 		if epoch := f.connect(client); epoch <= 3 {
 			t.Errorf("the epoch is %d, and n1 had seen at least 3", epoch)
 		}
@@ -60,16 +61,16 @@ func TestAnAgentCarriesOn(t *testing.T) {
 
 // restoreState gives a node a recorded folder, and stands in for its clients.
 func restoreState(t *testing.T, node *fabrictest.Node, from string) {
-	check(os.RemoveAll(node.StateDir()))
-	check(os.CopyFS(node.StateDir(), os.DirFS(from)))
-	for _, path := range must(filepath.Glob(node.StateDir() + "/clients/*/lock")) {
-		check(os.Remove(path))
-		check(unix.Mkfifo(path, 0o400))
-		lock := must(os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0))
+	must.OK(t, os.RemoveAll(node.StateDir()))
+	must.OK(t, os.CopyFS(node.StateDir(), os.DirFS(from)))
+	for _, path := range must.Get(filepath.Glob(node.StateDir() + "/clients/*/lock")) {
+		must.OK(t, os.Remove(path))
+		must.OK(t, unix.Mkfifo(path, 0o400))
+		lock := must.Get(os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0))
 		t.Cleanup(func() { _ = lock.Close() })
-		check(unix.Flock(int(lock.Fd()), unix.LOCK_SH))
+		must.OK(t, unix.Flock(int(lock.Fd()), unix.LOCK_SH))
 	}
 	// Certificates expire, so a recording has none. These lie where a join puts them.
-	check(os.CopyFS(node.StateDir()+"/identity", os.DirFS(node.Credentials())))
+	must.OK(t, os.CopyFS(node.StateDir()+"/identity", os.DirFS(node.Credentials())))
 	node.AddFlags("--credentials=")
 }

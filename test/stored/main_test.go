@@ -11,6 +11,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
 
@@ -25,17 +26,6 @@ const podMount = "pods/0123-abcd/volumes/kubernetes.io~csi/weft/mount"
 
 func TestMain(m *testing.M) { fabrictest.Main(m, fabrictest.Suite{}) }
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {
@@ -45,7 +35,7 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 
 func forEachRelease(t *testing.T, test func(t *testing.T, folder string)) {
 	t.Parallel()
-	for _, release := range must(os.ReadDir("testdata")) {
+	for _, release := range must.Get(os.ReadDir("testdata")) {
 		t.Run(release.Name(), func(t *testing.T) { test(t, filepath.Join("testdata", release.Name())) })
 	}
 }
@@ -61,13 +51,13 @@ type fabric struct {
 func start(t *testing.T, place func(string) fabrictest.Place) fabric {
 	f := fabric{t: t, ctx: fabrictest.Context(t)}
 	f.Fabric = fabrictest.Start(t, fabrictest.Options{Nodes: fabrictest.NoNodes, Etcd: 1, Dashboard: true, Place: place})
-	f.etcd = must(clientv3.New(clientv3.Config{Endpoints: f.EtcdEndpoints()}))
+	f.etcd = must.Get(clientv3.New(clientv3.Config{Endpoints: f.EtcdEndpoints()}))
 	t.Cleanup(func() { _ = f.etcd.Close() })
 	return f
 }
 
 // tick uses up a revision of etcd, and returns it.
-func (f fabric) tick() int64 { return must(f.etcd.Put(f.ctx, "tick", "")).Header.Revision }
+func (f fabric) tick() int64 { return must.Get(f.etcd.Put(f.ctx, "tick", "")).Header.Revision }
 
 // restartController starts one that marks no silent node down while the test runs.
 func (f fabric) restartController() {
@@ -82,7 +72,7 @@ func (f fabric) restartController() {
 // join starts an agent that joins with a token.
 func (f fabric) join(node, token string) {
 	dir := fabrictest.TempDir(f.t)
-	check(os.WriteFile(dir+"/token", []byte(token), 0o600))
+	must.OK(f.t, os.WriteFile(dir+"/token", []byte(token), 0o600))
 	cmd := fabrictest.Command(f.t, "agent", "--node="+node, "--token-file="+dir+"/token", "--listen=127.77.0.9:0",
 		"--controller="+f.Controller.Address(), "--state-dir="+dir, "--socket="+dir+"/agent.sock")
 	fabrictest.Spawn(f.t, cmd).Stdout.Expect(f.t, "ready")
@@ -90,7 +80,7 @@ func (f fabric) join(node, token string) {
 }
 
 func (f fabric) node(name string) *weftv1.Node {
-	nodes := must(f.Admin.Nodes(f.ctx))
+	nodes := must.Get(f.Admin.Nodes(f.ctx))
 	if i := slices.IndexFunc(nodes, func(n *weftv1.Node) bool { return n.GetName() == name }); i >= 0 {
 		return nodes[i]
 	}
@@ -102,14 +92,14 @@ func (f fabric) awaitNode(name string, state weftv1.NodeState) {
 }
 
 func (f fabric) attach(socket string) *weft.Client {
-	client := must(weft.Attach(f.ctx, &weft.AttachOptions{Socket: socket}))
+	client := must.Get(weft.Attach(f.ctx, &weft.AttachOptions{Socket: socket}))
 	f.t.Cleanup(func() { _ = client.Close() })
 	return client
 }
 
 // session returns the latest of n1 and n2.
 func (f fabric) session() *weftv1.Session {
-	for _, session := range must(f.Admin.Sessions(f.ctx)) {
+	for _, session := range must.Get(f.Admin.Sessions(f.ctx)) {
 		if session.GetNodeA() == "n1" && session.GetNodeB() == "n2" {
 			return session
 		}
@@ -131,13 +121,13 @@ func (f fabric) connect(client *weft.Client) uint64 {
 // kubeletDir returns a folder in which the recorded pod awaits its volume.
 func kubeletDir(t *testing.T) string {
 	dir := fabrictest.TempDir(t)
-	check(os.MkdirAll(filepath.Join(dir, filepath.Dir(podMount)), 0o750))
+	must.OK(t, os.MkdirAll(filepath.Join(dir, filepath.Dir(podMount)), 0o750))
 	return dir
 }
 
 func (f fabric) awaitEntry(node, name string) (entry *weftv1.Entry) {
 	fabrictest.Eventually(f.t, node+"/"+name+" to be listed", func() bool {
-		for _, entry = range must(f.Admin.EntriesWhere(f.ctx, &weftv1.ListSegmentsRequest{Node: node})) {
+		for _, entry = range must.Get(f.Admin.EntriesWhere(f.ctx, &weftv1.ListSegmentsRequest{Node: node})) {
 			if entry.GetName() == name {
 				return true
 			}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/internal/pki"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -65,8 +66,8 @@ func TestRecord(t *testing.T) {
 	f.AwaitUp(t)
 	f.Node(2).Restart(t)
 	f.AwaitUp(t)
-	must(f.Admin.CreateToken(f.ctx, &weftv1.CreateTokenRequest{Ttl: durationpb.New(time.Hour), Node: "paused"}))
-	token := must(f.Admin.CreateToken(f.ctx, &weftv1.CreateTokenRequest{Ttl: durationpb.New(time.Hour), MaxUses: 5})).GetText()
+	must.Get(f.Admin.CreateToken(f.ctx, &weftv1.CreateTokenRequest{Ttl: durationpb.New(time.Hour), Node: "paused"}))
+	token := must.Get(f.Admin.CreateToken(f.ctx, &weftv1.CreateTokenRequest{Ttl: durationpb.New(time.Hour), MaxUses: 5})).GetText()
 	f.join("joined", token)
 	f.publishVolume(kubelet)
 	f.useClients()
@@ -79,21 +80,21 @@ func TestRecord(t *testing.T) {
 		node.Kill()
 	}
 	f.awaitNode("n4", weftv1.NodeState_NODE_STATE_DOWN)
-	must(f.Admin.Sweep(f.ctx))
+	must.Get(f.Admin.Sweep(f.ctx))
 	signIn := f.SignIn(t, pki.RoleViewer).GetToken()
 	f.leaveRevocationWaiting()
 
 	f.save(*into, map[string]string{
-		must(pki.ParseToken(token)).Secret: tokenSecret,
-		signIn:                             signIn[:strings.LastIndex(signIn, ".")+1] + signInSecret,
+		must.Get(pki.ParseToken(token)).Secret: tokenSecret,
+		signIn:                                 signIn[:strings.LastIndex(signIn, ".")+1] + signInSecret,
 	})
 }
 
 func (f fabric) publishVolume(kubelet string) {
-	conn := must(grpc.NewClient("unix://"+kubelet+"/plugins/csi.weftfabric.io/csi.sock", grpc.WithTransportCredentials(insecure.NewCredentials())))
+	conn := must.Get(grpc.NewClient("unix://"+kubelet+"/plugins/csi.weftfabric.io/csi.sock", grpc.WithTransportCredentials(insecure.NewCredentials())))
 	defer conn.Close()
 	const prefix = "csi.storage.k8s.io/"
-	must(spec.NewNodeClient(conn).NodePublishVolume(f.ctx, &spec.NodePublishVolumeRequest{
+	must.Get(spec.NewNodeClient(conn).NodePublishVolume(f.ctx, &spec.NodePublishVolumeRequest{
 		VolumeId: "csi-0123", TargetPath: filepath.Join(kubelet, podMount),
 		VolumeCapability: &spec.VolumeCapability{AccessType: &spec.VolumeCapability_Mount{Mount: &spec.VolumeCapability_MountVolume{}}},
 		VolumeContext: map[string]string{
@@ -113,8 +114,8 @@ func (f fabric) useClients() {
 		clients = append(clients, client)
 		options := &weft.JoinOptions{
 			Rank:     &rank,
-			Segment:  must(client.Export(f.ctx, "table", 4096, "read:*", "rw:node=n2")),
-			Endpoint: must(client.Listen(f.ctx, "inbox", nil)),
+			Segment:  must.Get(client.Export(f.ctx, "table", 4096, "read:*", "rw:node=n2")),
+			Endpoint: must.Get(client.Listen(f.ctx, "inbox", nil)),
 		}
 		members.Go(func() error {
 			group, err := client.Join(f.ctx, "team", 4, options)
@@ -124,16 +125,16 @@ func (f fabric) useClients() {
 			return err
 		})
 	}
-	check(members.Wait())
+	must.OK(f.t, members.Wait())
 	for range 2 {
 		f.connect(clients[0])
-		must(f.Admin.EndSession(f.ctx, "n1", "n2"))
+		must.Get(f.Admin.EndSession(f.ctx, "n1", "n2"))
 	}
 	f.connect(clients[0])
 
-	must(clients[0].Export(f.ctx, "leaked", 8192, "read:*"))
-	must(f.attach(f.Node(1).Socket).Import(f.ctx, "leaked", nil))
-	must(f.Admin.RevokeSegment(f.ctx, f.awaitEntry("n1", "leaked")))
+	must.Get(clients[0].Export(f.ctx, "leaked", 8192, "read:*"))
+	must.Get(f.attach(f.Node(1).Socket).Import(f.ctx, "leaked", nil))
+	must.Get(f.Admin.RevokeSegment(f.ctx, f.awaitEntry("n1", "leaked")))
 }
 
 // leaveRevocationWaiting revokes a segment whose agent has gone, and is not yet marked down.

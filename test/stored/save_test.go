@@ -17,6 +17,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/weftfabric/weft/internal/must"
 	"github.com/weftfabric/weft/test/stored"
 )
 
@@ -36,10 +37,10 @@ func (f fabric) save(folder string, secrets map[string]string) {
 		text = strings.ReplaceAll(text, hash(secret), hash(public))
 	}
 	text = regexp.MustCompile(`"expires":"[^"]*"`).ReplaceAllString(text, `"expires":"2200-01-01T00:00:00Z"`)
-	check(os.Mkdir(folder, 0o755))
-	check(os.WriteFile(folder+"/etcd.txt", []byte(text), 0o644))
-	check(os.WriteFile(folder+"/etcd-passing.txt", []byte(format(passing)), 0o644))
-	copyFiles(folder+"/agent", f.Node(1).StateDir())
+	must.OK(f.t, os.Mkdir(folder, 0o755))
+	must.OK(f.t, os.WriteFile(folder+"/etcd.txt", []byte(text), 0o644))
+	must.OK(f.t, os.WriteFile(folder+"/etcd-passing.txt", []byte(format(passing)), 0o644))
+	f.copyFiles(folder+"/agent", f.Node(1).StateDir())
 }
 
 func keyOf(kv *mvccpb.KeyValue) stored.Key {
@@ -48,7 +49,7 @@ func keyOf(kv *mvccpb.KeyValue) stored.Key {
 
 func (f fabric) lastingKeys() (keys []stored.Key) {
 	oldestFirst := clientv3.WithSort(clientv3.SortByModRevision, clientv3.SortAscend)
-	for _, kv := range must(f.etcd.Get(f.ctx, stored.Prefix, clientv3.WithPrefix(), oldestFirst)).Kvs {
+	for _, kv := range must.Get(f.etcd.Get(f.ctx, stored.Prefix, clientv3.WithPrefix(), oldestFirst)).Kvs {
 		if kv.Lease == 0 {
 			keys = append(keys, keyOf(kv))
 		}
@@ -78,7 +79,7 @@ func (f fabric) passingKeys(lasting []stored.Key) (keys []stored.Key) {
 	}
 	end := f.tick()
 	for response := range f.etcd.Watch(f.ctx, "", clientv3.WithPrefix(), clientv3.WithRev(1)) {
-		check(response.Err())
+		must.OK(f.t, response.Err())
 		for _, event := range response.Events {
 			if event.Kv.ModRevision >= end {
 				return keys
@@ -93,7 +94,7 @@ func (f fabric) passingKeys(lasting []stored.Key) (keys []stored.Key) {
 
 // requireEveryKind fails unless each key in the table of etcd.md has an example.
 func (f fabric) requireEveryKind(keys []stored.Key) {
-	page := string(must(os.ReadFile("../../api-docs/formats/etcd.md")))
+	page := string(must.Get(os.ReadFile("../../api-docs/formats/etcd.md")))
 	cells := regexp.MustCompile("(?m)^\\| `[^|]*").FindAllString(page, -1)
 	if len(cells) == 0 {
 		f.t.Fatal("etcd.md has no table of keys")
@@ -120,16 +121,16 @@ func hash(text string) string {
 }
 
 // copyFiles copies what git can carry: no empty folder, and an empty file for a FIFO.
-func copyFiles(to, from string) {
-	check(fs.WalkDir(os.DirFS(from), ".", func(path string, entry fs.DirEntry, err error) error {
+func (f fabric) copyFiles(to, from string) {
+	must.OK(f.t, fs.WalkDir(os.DirFS(from), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		var data []byte
 		if entry.Type().IsRegular() {
-			data = must(os.ReadFile(filepath.Join(from, path)))
+			data = must.Get(os.ReadFile(filepath.Join(from, path)))
 		}
-		check(os.MkdirAll(filepath.Dir(filepath.Join(to, path)), 0o755))
+		must.OK(f.t, os.MkdirAll(filepath.Dir(filepath.Join(to, path)), 0o755))
 		return os.WriteFile(filepath.Join(to, path), data, 0o644)
 	}))
 }
