@@ -24,8 +24,8 @@ type limit struct {
 	most float64
 }
 
-// The Go runtime allocates a little by itself, and so does each window, so "no
-// allocation" is at most one in a hundred operations.
+// The Go runtime allocates a little by itself, so "no allocation" is at most one in
+// a hundred operations.
 var (
 	perMessage = []limit{{"Allocations per message", value, 0.01}}
 	perPut     = []limit{{"Allocations per put", value, 0.01}}

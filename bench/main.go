@@ -49,7 +49,7 @@ func run() (err error) {
 	flag.StringVar(&p.weft, "weft", "bin/weft", "the weft program")
 	flag.StringVar(&p.ucxPeer, "ucx-peer", "bench/ucx-peer", "the script that measures UCX")
 	flag.StringVar(&p.perftestFlags, "perftest-flags", "", "more flags for ib_write_bw and ib_read_bw, such as '-d mlx5_0 -x 3'")
-	flag.DurationVar(&p.duration, "duration", time.Second, "how long Weft is measured in a round; a window holds a twentieth of that")
+	flag.DurationVar(&p.duration, "duration", time.Second, "how long Weft is measured in a round; a batch takes a twentieth of that")
 	flag.IntVar(&p.rounds, "rounds", enoughRounds, "how many times to run each case and its peer")
 	cases := flag.String("cases", "", "the cases to run, separated by commas (default all but RDMA's)")
 	growth := flag.Bool("growth", false, "measure how cost grows with size and number, in place of the targets")

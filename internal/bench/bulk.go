@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// bulkPuts is the length of one window of the bulk transfer.
+	// bulkPuts is the length of one batch of the bulk transfer.
 	bulkPuts = 256
 	// callPause parts the calls. Back to back, most of them would fall in the gaps
 	// of the transfer, and hide those that it delays.
 	callPause = 200 * time.Microsecond
 )
 
-// probeBesideBulk times calls while windows of puts fill the same link.
+// probeBesideBulk times calls while puts fill the same link.
 func probeBesideBulk(ctx context.Context, r *role) (Result, error) {
 	puts, err := drivePuts(ctx, r.client)
 	if err != nil {

@@ -95,8 +95,8 @@ var mainCases = []benchCase{
 var namedCases = []benchCase{
 	{name: "shm-send-allocs", summary: "allocations for an 8 B Send and RecvInto", scenario: allocationsOf(stream(wordBytes))},
 	{name: "tcp-send-allocs", summary: "the same through two agents", scenario: allocationsOf(stream(wordBytes)), remote: true},
-	{name: "shm-put-allocs", summary: "allocations for a 1 MiB put", scenario: allocationsOf(put)},
-	{name: "tcp-put-allocs", summary: "the same through two agents", scenario: allocationsOf(put), remote: true},
+	{name: "shm-put-allocs", summary: "allocations for a 4 KiB put", scenario: allocationsOf(transfers(drivePagePuts))},
+	{name: "tcp-put-allocs", summary: "the same through two agents", scenario: allocationsOf(transfers(drivePagePuts)), remote: true},
 	{name: "agent-idle", summary: "an agent's share of a core, with so many idle channels", scale: idleScale, remote: true},
 	{name: "tcp-call-bulk", summary: "p99 of an 8 B call beside puts that fill its link", scenario: besideBulk, remote: true},
 	{name: "shm-channels", summary: "shm-latency beside so many idle channels", scale: channelsScale, tuned: true},

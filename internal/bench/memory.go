@@ -12,6 +12,7 @@ import (
 
 const (
 	transferBytes = 1 << 20
+	pageBytes     = 4 << 10
 	segmentName   = "bench-segment"
 )
 
@@ -76,28 +77,39 @@ func (m *mirror) compare(ctx context.Context) error {
 	return nil
 }
 
-// drivePuts puts in one window for each batch, with new contents each time.
 func drivePuts(ctx context.Context, c *weft.Client) (Workload, error) {
+	return drivePutsOf(ctx, c, transferBytes)
+}
+
+// drivePagePuts takes the path of a long put, often enough to tell an allocation
+// for each from the hundred or so with which the runtime fills its caches.
+func drivePagePuts(ctx context.Context, c *weft.Client) (Workload, error) {
+	return drivePutsOf(ctx, c, pageBytes)
+}
+
+// drivePutsOf puts in one window, and waits for it after each batch. Each batch has
+// new contents.
+func drivePutsOf(ctx context.Context, c *weft.Client, size int) (Workload, error) {
 	m, err := newMirror(ctx, c)
 	if err != nil {
 		return Workload{}, err
 	}
-	generation := uint32(1)
-	fill(m.local, generation)
+	fill(m.local, 0)
+	window, data, generation := m.segment.Window(), m.local[:size], uint32(1)
+	fill(data, generation)
 	return Workload{
 		Run: func(n int) error {
-			window := m.segment.Window()
 			for range n {
-				if err := window.Put(ctx, m.local, 0); err != nil {
+				if err := window.Put(ctx, data, 0); err != nil {
 					return err
 				}
 			}
-			return window.Close(ctx)
+			return window.Order(ctx)
 		},
 		Check: func() error {
 			err := m.compare(ctx)
 			generation++
-			fill(m.local, generation)
+			fill(data, generation)
 			return err
 		},
 	}, nil
