@@ -22,9 +22,9 @@ import (
 // Run serves until ctx ends.
 func Run(ctx context.Context, config Config) error {
 	// A session's pump keeps a thread while it is busy. The rest needs another.
-	if runtime.GOMAXPROCS(0) < 2 {
-		runtime.GOMAXPROCS(2)
-	}
+	// Setting the number also stops the runtime from lowering it if the agent is
+	// later pinned to one CPU.
+	runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0)))
 	config.Log = cmp.Or(config.Log, slog.Default())
 	log := config.Log
 	var serving atomic.Bool
