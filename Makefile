@@ -65,10 +65,10 @@ test-dist:
 test-release: dist
 	$(TEST_DIST) -archives "$(abspath $(DIST))" -arches "$(ARCHES)"
 
-# Needs qemu-user.
-ARM64_PKGS ?= ./dataplane/...
+# Needs qemu-user, under which no huge pages are had.
+ARM64_PKGS ?= ./dataplane/ring ./dataplane/shm ./dataplane/port
 test-arm64:
-	GOARCH=arm64 $(GO) test -count=1 -vet=off -timeout 10m -exec qemu-aarch64 $(ARM64_PKGS)
+	GOARCH=arm64 $(GO) test -count=1 -vet=off -timeout 10m -exec qemu-aarch64 -skip HugePages $(ARM64_PKGS)
 
 # Needs python3.
 test-python: build
