@@ -124,7 +124,7 @@ lint-rdma: $(TOOLS)/golangci-lint
 
 # The second run compiles the portable twins of the amd64 assembly.
 vet:
-	$(GO) vet -tags lab,python,helm,ui,k8s,dist,record $(PKGS)
+	$(GO) vet -tags lab,python,helm,api,ui,k8s,dist,record $(PKGS)
 	GOARCH=arm64 $(GO) vet ./dataplane/...
 
 generate: $(GENERATORS)
