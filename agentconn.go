@@ -126,13 +126,14 @@ func (a *agentConn) register(answers chan answer) uint64 {
 	return a.lastID
 }
 
-// write ends the connection if it fails, since part of a frame may have gone.
+// write ends the connection if it fails, since part of a frame may have gone. The
+// notices that have come are still read: an import may depend on one.
 func (a *agentConn) write(request local.Request, files ...*os.File) {
 	a.writing.Lock()
 	defer a.writing.Unlock()
 	_ = a.conn.SetWriteDeadline(time.Now().Add(agentTimeout))
 	if local.Write(a.conn, &request, files...) != nil {
-		a.close()
+		_, _ = a.conn.CloseWrite(), a.conn.CloseRead()
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/internal/fabrictest"
@@ -223,4 +224,32 @@ func TestANameIsFoundWithoutItsNodeAfterItMoves(t *testing.T) {
 	first.Kill()
 	foundOn(fabric.Node(2))
 	second.holds(t, wefttest.Noise(0, segmentBytes))
+}
+
+// A notice that is still in the agent would die with it, and end the import.
+func TestAnImportReturnsOnlyOnceTheOwnerHasItsTether(t *testing.T) {
+	t.Parallel()
+	ctx, node := fabrictest.Context(t), fabrictest.Start(t, fabrictest.Options{Nodes: 1}).Node(1)
+	owner, client := attachBare(t, node), wefttest.Attach(t, node)
+	status := owner.memfd(4096, le.AppendUint64(nil, 1), sizeSeals|unix.F_SEAL_FUTURE_WRITE)
+	owner.must(frame(`{"id":2,"op":"publish","kind":"segment","name":"page","publication":{"id":1,"generation":1,"allow":["rw:*"]}}`),
+		owner.memfd(4096, nil, sizeSeals), status)
+	socket, err := owner.conn.SyscallConn()
+	must.OK(t, err)
+	for i := range 100 {
+		imported, err := client.Import(ctx, "page", nil)
+		must.OK(t, err)
+		var waiting int
+		must.OK(t, socket.Control(func(fd uintptr) { waiting, err = unix.IoctlGetInt(int(fd), unix.SIOCINQ) }))
+		if waiting == 0 {
+			t.Fatalf("import %d returned before the owner's notice had left the agent (%v)", i, err)
+		}
+		owner.read()
+		must.OK(t, imported.Close())
+	}
+	for range 600 { // more than the socket of an owner that has stopped can hold
+		imported, err := client.Import(ctx, "page", nil)
+		must.OK(t, err)
+		must.OK(t, imported.Close())
+	}
 }

@@ -289,7 +289,7 @@ func TestAMappedWriterLosesNoAtomicInAMove(t *testing.T) {
 			}
 			return nil
 		})
-		fabrictest.Eventually(t, "the first add", func() bool { return word.Load() != start })
+		fabrictest.Eventually(t, "the first add", func() bool { return word.Load() != start || writer.Err() != nil })
 		err := segment.Republish(ctx)
 		moved.Store(true)
 		must.OK(t, errors.Join(err, group.Wait()))

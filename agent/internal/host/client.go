@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weftfabric/weft/dataplane/fault"
@@ -15,18 +16,16 @@ import (
 	"github.com/weftfabric/weft/internal/quota"
 )
 
-const (
-	// maxReplies is how many replies may queue behind the notices.
-	maxReplies = 1024
-	// maxNotices is how many connects may queue for an owner that is not reading.
-	maxNotices = 1024
-)
+// maxReplies is how many replies may queue behind the notices.
+const maxReplies = 1024
 
 // outgoing is a frame on its way to a client, which owns its files and its hold.
 type outgoing struct {
 	reply local.Reply
 	files []*os.File
 	hold  *quota.Hold
+	// gone, if set, is closed once the frame is written or dropped.
+	gone chan struct{}
 }
 
 // client is one attached process.
@@ -40,11 +39,14 @@ type client struct {
 	out chan *outgoing
 	// writing is held to write a frame.
 	writing sync.Mutex
+	// deaf is set when a notice has waited too long, until a frame goes out.
+	deaf atomic.Bool
 
-	// published and mapped are guarded by the registry's lock.
+	// published, mapped and lastNotice are guarded by the registry's lock.
 	published map[key]*publication
 	// mapped counts the client's imports of each segment on this host.
-	mapped map[*publication]int
+	mapped     map[*publication]int
+	lastNotice <-chan struct{} // its gone
 
 	mu      sync.Mutex
 	waiting map[uint64]context.CancelFunc
@@ -117,6 +119,10 @@ func (c *client) writeFrames() {
 		}
 		port.CloseFiles(frame.files)
 		frame.hold.Release()
+		c.deaf.Store(false)
+		if frame.gone != nil {
+			close(frame.gone)
+		}
 	}
 }
 
@@ -145,27 +151,7 @@ func (c *client) reply(id uint64, hold *quota.Hold, reply local.Reply, files []*
 		reply = local.Reply{Error: fault.From(err)}
 	}
 	reply.ID = id
-	c.out <- &outgoing{reply, files, hold}
-}
-
-// notify tells the client of a connect, and takes over the files. The registry
-// is locked.
-func (c *client) notify(notice *local.Notice, files ...*os.File) error {
-	hold, err := c.account.Take(quota.Amounts{quota.Descriptors: int64(len(files))})
-	if err != nil {
-		port.CloseFiles(files)
-		return err
-	}
-	if len(c.out) < maxNotices {
-		select {
-		case c.out <- &outgoing{local.Reply{Notice: notice}, files, hold}:
-			return nil
-		default:
-		}
-	}
-	port.CloseFiles(files)
-	hold.Release()
-	return fault.New(fault.Limit, "the owner has left %d connects unanswered: check that it is running", maxNotices).At(c.identity.Node)
+	c.out <- &outgoing{reply: reply, files: files, hold: hold}
 }
 
 // read returns the next request, and a hold on the memory of a long one. The hold

@@ -50,21 +50,6 @@ func (r *registry) introduce(ctx context.Context, target local.Target, caller ac
 	return grant, socket, err
 }
 
-// notifyWithSocket sends one end of a new socket pair ahead of the files, which
-// it takes over, and returns the other end.
-func (c *client) notifyWithSocket(notice *local.Notice, files ...*os.File) (*os.File, error) {
-	mine, theirs, err := port.SocketPair()
-	if err != nil {
-		port.CloseFiles(files)
-		return nil, err
-	}
-	if err := c.notify(notice, append([]*os.File{theirs}, files...)...); err != nil {
-		_ = mine.Close()
-		return nil, err
-	}
-	return mine, nil
-}
-
 // opening is what one agent asks of another to open a stream.
 type opening struct {
 	local.Target
@@ -147,6 +132,8 @@ func (c *client) importSegment(ctx context.Context, target local.Target) (*local
 // if there is a descriptor that it may have.
 func (r *registry) share(ctx context.Context, target local.Target, c *client) (grant *local.Grant, files []*os.File, err error) {
 	caller := c.caller()
+	var owner *client
+	var noticeGone <-chan struct{}
 	err = r.admit(ctx, target, caller, func(p *publication, right access.Right) error {
 		grant = p.grant(right)
 		notice := &local.Notice{Publication: p.id, Peer: caller, Signals: p.memory.signals()}
@@ -167,7 +154,7 @@ func (r *registry) share(ctx context.Context, target local.Target, c *client) (g
 		if err != nil {
 			return err
 		}
-		files = append(files, tether)
+		files, owner, noticeGone = append(files, tether), p.owner, p.owner.lastNotice
 		c.mapped[p]++
 		r.count(p, caller, Connected)
 		return nil
@@ -175,6 +162,9 @@ func (r *registry) share(ctx context.Context, target local.Target, c *client) (g
 	if err != nil {
 		port.CloseFiles(files)
 		return nil, nil, err
+	}
+	if owner != nil {
+		owner.awaitNotice(ctx, noticeGone)
 	}
 	return grant, files, nil
 }
