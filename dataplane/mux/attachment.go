@@ -53,6 +53,7 @@ func (a *attachment) silence() time.Duration { return time.Since(a.attachedAt) -
 func (m *Mux) attach(l link.Link) {
 	m.detach()
 	m.attached = &attachment{link: l, attachedAt: time.Now()}
+	m.throttle = newThrottle()
 	putGreeting(m.attached.mine[:], m.in.received)
 	if l, ok := l.(link.OneSided); ok {
 		m.device = newDevice(m, l)
@@ -144,6 +145,9 @@ func (m *Mux) send() bool {
 	} else {
 		m.out.advance(n)
 		m.stats.BytesSent += uint64(n)
+		if n > 0 {
+			m.throttle.lastWrite = uint64(n)
+		}
 	}
 	flushed := false
 	if err == nil {
@@ -193,6 +197,7 @@ func (m *Mux) acknowledge(afterBytes uint64) {
 // tick sends the heartbeat and listens for the peer's. It stops without a link.
 func (m *Mux) tick() {
 	m.tickDue.Store(false)
+	m.throttle.tick()
 	a := m.attached
 	if a == nil || m.err != nil {
 		return

@@ -129,6 +129,9 @@ func (c *channel) forward(lane port.Lane, l *outboundLane) bool {
 	}
 	c.m.putHeader(frame, header{kind: frameRecords, lane: lane, stream: c.id, length: used - headerBytes})
 	c.m.out.commit(used)
+	if used <= smallBytes {
+		c.sentSmall()
+	}
 	return true
 }
 

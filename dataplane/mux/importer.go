@@ -181,6 +181,9 @@ func (i *importer) emitOp(f *flying) {
 	// Going first, an ack saves the target a copy of what earlier gets lent.
 	i.m.acknowledge(piggybackAckBytes)
 	f.put(i.m.emit(header{kind: frameOp, stream: i.id, length: opBytes}))
+	if f.length <= smallBytes {
+		i.sentSmall()
+	}
 }
 
 // prepare finds an operation's memory, and refuses what no target could allow.

@@ -113,8 +113,11 @@ type Mux struct {
 	accepting  int      // calls of the Acceptor in progress
 	heldBytes  int      // of the puts that wait in all the Served
 	queue      fifo[*strand]
-	turn       *strand // the one that has just left queue
-	turnEnd    uint64  // about where in the outbox the last frame that needed a turn ends
+	turn       *strand  // the one that has just left queue
+	turnEnd    uint64   // about where in the outbox the last frame that needed a turn ends
+	lastTurn   streamID // whose that was
+	throttle   throttle
+	pinged     bool // in this round
 }
 
 // New starts a session, which has no link yet. The caller must Close it.
@@ -129,6 +132,7 @@ func New(config Config) *Mux {
 		in:         newInbox(),
 		streams:    make(map[streamID]stream),
 		lastOpened: 1,
+		throttle:   newThrottle(),
 	}
 	m.ticker = time.AfterFunc(heartbeatInterval, func() {
 		m.tickDue.Store(true)

@@ -11,8 +11,10 @@ import (
 const (
 	// streamingBytes is how much one round must move for the next to follow
 	// without a yield. After less, an application is probably waiting for the CPU
-	// to answer on.
+	// to answer on. So it is while either end throttles its bulk.
 	streamingBytes = 32 << 10
+	// askingBytes is the longest write that is taken for a question.
+	askingBytes = 256
 	// lingerTime is how long an ended session tries to get its goodbye out.
 	lingerTime = 250 * time.Millisecond
 )
@@ -21,18 +23,27 @@ func (m *Mux) pump() {
 	spinner := doorbell.Spinner{Far: true}
 	var sleeper doorbell.Sleeper
 	wake := m.set.Wake
+	var vigil vigil
 	drowsy := false // nothing has happened since the last sleep
 	for m.err == nil {
-		before := m.stats.BytesSent + m.in.received
+		sent, received := m.stats.BytesSent, m.in.received
 		worked := m.round()
+		sent, received = m.stats.BytesSent-sent, m.in.received-received
 		spinner.Busy = m.config.BusyPoll && m.attached != nil && len(m.streams) > 0
 		switch {
 		case worked:
 			drowsy = false
 			spinner.Reset()
-			if m.stats.BytesSent+m.in.received-before < streamingBytes {
+			if received > 0 {
+				vigil.answered()
+			}
+			asked := spinner.Busy && received == 0 && sent > 0 && sent <= askingBytes
+			streaming := sent+received >= streamingBytes && !m.throttle.on() && !m.pinged
+			if !streaming && (!asked || !vigil.begin(time.Now())) {
 				spinner.Spin()
 			}
+		case vigil.kept():
+			vigil.check(time.Now())
 		case m.err == nil && (drowsy || !spinner.Spin()):
 			drowsy = m.sleep(&sleeper, wake)
 		}
@@ -42,6 +53,7 @@ func (m *Mux) pump() {
 
 // round does what there is to do, and reports whether there was anything.
 func (m *Mux) round() bool {
+	m.pinged = false
 	worked := m.obey()
 	if m.tickDue.Load() {
 		m.tick()
@@ -81,6 +93,7 @@ func (m *Mux) produce() bool {
 	}
 	worked := m.giveTurns()
 	worked = m.set.Poll() || worked
+	m.pingAfterBulk()
 	if m.out.unacked() > maxQueuedBytes {
 		m.blame(fault.New(fault.Limit, "the session has %d bytes queued that the peer does not take; check the link", m.out.unacked()))
 		return false

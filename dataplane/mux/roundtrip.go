@@ -37,9 +37,12 @@ func (m *Mux) takeEcho(kind frameKind, payload []byte) bool {
 	case !ok:
 	case kind == framePing:
 		m.emitWord(framePong, 0, number)
+		m.pinged = true
 	case a != nil && a.ping != nil && a.ping.number == number:
 		a.roundTrip = time.Since(a.ping.queued)
 		a.endPing()
+	default:
+		m.throttle.takePong(number)
 	}
 	return ok
 }

@@ -331,6 +331,9 @@ func (s *Served) finish(result uint64) {
 	} else {
 		s.m.emitWord(frameDone, s.id, result)
 	}
+	if t.length <= smallBytes {
+		s.sentSmall()
+	}
 	if t.held != nil {
 		s.drop(t)
 	}

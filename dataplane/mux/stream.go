@@ -6,16 +6,14 @@ import (
 	"github.com/weftfabric/weft/dataplane/shm"
 )
 
-// Streams queue only while the outbox is short. Bulk stops sooner, so that small
-// frames find little ahead of them and always find room. Its limits count only
-// up to the end of the last turn, so a flood of small frames cannot starve it.
+// Streams queue only while the outbox is short. Bulk stops sooner (throttle.go), so
+// that small frames always find room. Its limits count only up to the end of the
+// last turn, so a flood of small frames cannot starve it.
 const (
 	// smallBytes is the most that is not bulk.
 	smallBytes = 4 << 10
 
-	bulkUnsentBytes  = 64 << 10
-	bulkWindowBytes  = 8 << 20
-	smallUnsentBytes = 1 << 20
+	smallUnsentBytes = 2 << 20
 	smallWindowBytes = 16 << 20
 	// maxQueuedBytes ends a session. Only frames that cannot wait, such as opens
 	// and closes, take the outbox past its windows.
@@ -93,7 +91,7 @@ func (s *strand) admit(bytes int) bool {
 		return true
 	}
 	if m.roomForBulk() && (m.queue.len() == 0 || m.turn == s) {
-		m.turnEnd = m.out.end + uint64(bytes)
+		m.turnEnd, m.lastTurn = m.out.end+uint64(bytes), s.id
 		return true
 	}
 	if !s.queued {
@@ -104,7 +102,8 @@ func (s *strand) admit(bytes int) bool {
 }
 
 func (m *Mux) roomForBulk() bool {
-	return m.turnEnd < m.out.sent+bulkUnsentBytes && m.turnEnd < m.out.acked+bulkWindowBytes
+	unsent, window := m.throttle.limits()
+	return m.turnEnd < m.out.sent+unsent && m.turnEnd < m.out.acked+window
 }
 
 // giveTurns polls the streams that wait for room, oldest first, while there is some.
@@ -124,7 +123,7 @@ func (m *Mux) giveTurns() (worked bool) {
 // returns how many bytes it queued.
 func (s *strand) sendPiece(region *shm.Region, data []byte) int {
 	m := s.m
-	data = data[:min(len(data), pieceBytes)]
+	data = data[:min(len(data), m.throttle.pieceBytes())]
 	switch {
 	case !s.admit(len(data)):
 		return 0

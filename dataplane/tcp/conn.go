@@ -21,10 +21,6 @@ import (
 // A TLS record starts with its type, its version and the length of the rest.
 const recordHeaderBytes = 5
 
-// unsentLimitBytes bounds what the kernel queues ahead of the network, which is
-// what a small message has to wait behind.
-const unsentLimitBytes = 128 << 10
-
 func recordBodyBytes(header []byte) int { return int(binary.BigEndian.Uint16(header[3:])) }
 
 // Conn is a connection for crypto/tls to run over. It never reads past the end
@@ -83,13 +79,12 @@ func NewLink(c *Conn, secure *tls.Conn) (link.Link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("take over the connection to %s: %w", c.RemoteAddr(), err)
 	}
-	// Both options only tune latency: a kernel that lacks one still carries the link.
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentLimitBytes)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // it only tunes latency
 	s, err := newSocket(fd, link.TCP, c.RemoteAddr().String())
 	if err != nil {
 		return nil, err
 	}
+	s.backlog = newBacklog(fd)
 	if secure == nil {
 		return s, nil
 	}

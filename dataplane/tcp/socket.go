@@ -29,6 +29,7 @@ type socket struct {
 	message unix.Msghdr
 	armed   link.Interest // what the poller waits for; 0 once it has fired
 	wake    func()
+	backlog *backlog // nil unless it is TCP
 }
 
 // newSocket takes ownership of fd, even if it fails.
@@ -89,6 +90,8 @@ func (s *socket) transfer(single, vectored uintptr, bufs [][]byte) (int, error) 
 		return 0, errno
 	case n == 0:
 		return 0, io.EOF
+	case single == unix.SYS_SENDTO && s.backlog != nil:
+		s.backlog.wrote(s.fd, int(n))
 	}
 	return int(n), nil
 }
