@@ -116,7 +116,7 @@ func TestARefusedOrAbandonedOpenLeavesNothing(t *testing.T) {
 	_, agents := ports(t, port.Geometry{1 << 15, 1 << 15, 64})
 	_, err := p.near.OpenChannel(t.Context(), nil, agents)
 	wantCode(t, fault.From(err), fault.Refused)
-	_, err = p.near.OpenChannel(t.Context(), make([]byte, MaxRequestBytes+1), agents)
+	_, err = p.near.OpenChannel(t.Context(), make([]byte, maxRequestBytes+1), agents)
 	wantCode(t, fault.From(err), fault.TooLarge)
 	if agents.Err() != nil {
 		t.Errorf("a failed open ended its port: %v", agents.Err())

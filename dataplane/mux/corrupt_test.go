@@ -37,7 +37,7 @@ var corruptFrames = map[string][]byte{
 	"open out of order":      frame(frameOpenImport, 0, sceneNext+2),
 	"open with an even id":   frame(frameOpenImport, 0, sceneNext-1),
 	"open of a bad geometry": frame(frameOpenChannel, 0, sceneNext, u32(64), u32(65), u32(64)),
-	"overlong request":       frame(frameOpenImport, 0, sceneNext, make([]byte, MaxRequestBytes+1)),
+	"overlong request":       frame(frameOpenImport, 0, sceneNext, make([]byte, maxRequestBytes+1)),
 	"second accept":          frame(frameAccept, 0, sceneExport),
 
 	"short key":               frame(frameKey, 0, sceneExport, u64(0)),

@@ -208,9 +208,9 @@ func TestAPeerThatTakesNoAnswersEndsItsSession(t *testing.T) {
 	t.Parallel()
 	f := newFake(t)
 	// Each open is accepted with its own request for a reply, and cannot wait.
-	request := make([]byte, MaxRequestBytes)
+	request := make([]byte, maxRequestBytes)
 	for id := streamID(3); f.agent.Err() == nil; id += 2 {
-		if id > 4*maxQueuedBytes/MaxRequestBytes {
+		if id > 4*maxQueuedBytes/maxRequestBytes {
 			t.Fatalf("the session lives with %d bytes queued", f.agent.Stats().QueuedBytes)
 		}
 		f.send(frame(frameOpenImport, 0, id, request))

@@ -71,8 +71,8 @@ const (
 	// pieceBytes bounds a data frame.
 	pieceBytes = 256 << 10
 
-	// MaxRequestBytes bounds the request and the reply of an open.
-	MaxRequestBytes = 64 << 10
+	// maxRequestBytes bounds the request and the reply of an open.
+	maxRequestBytes = 64 << 10
 )
 
 type frameKind uint8

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// MaxStreams bounds a session's channels and imports together.
-	MaxStreams = 16384
+	// maxStreams bounds a session's channels and imports together.
+	maxStreams = 16384
 	// MaxOpening bounds one end's opens in progress; more wait.
 	MaxOpening = 256
 	// maxAccepting leaves room for calls whose opener has given up.
@@ -40,8 +40,8 @@ func (m *Mux) open(ctx context.Context, kind frameKind, prefix, request []byte, 
 	if p.Side() != port.Acceptor {
 		return nil, fault.New(fault.Invalid, "an open needs the Acceptor side of a port")
 	}
-	if len(request) > MaxRequestBytes {
-		return nil, fault.New(fault.TooLarge, "a request of %d bytes is over the limit of %d", len(request), MaxRequestBytes)
+	if len(request) > maxRequestBytes {
+		return nil, fault.New(fault.TooLarge, "a request of %d bytes is over the limit of %d", len(request), maxRequestBytes)
 	}
 	select {
 	case m.openSlots <- struct{}{}:
@@ -80,7 +80,7 @@ type opening struct {
 }
 
 func (o *opening) start(m *Mux, payload []byte) {
-	if len(m.streams) >= MaxStreams {
+	if len(m.streams) >= maxStreams {
 		o.ended = true
 		o.release(errTooManyStreams().At(m.config.Peer))
 		return
@@ -91,7 +91,7 @@ func (o *opening) start(m *Mux, payload []byte) {
 }
 
 func errTooManyStreams() *fault.Error {
-	return fault.New(fault.Limit, "the session has its limit of %d channels and imports: close some", MaxStreams)
+	return fault.New(fault.Limit, "the session has its limit of %d channels and imports: close some", maxStreams)
 }
 
 func (o *opening) handle(h header, payload []byte) bool {
@@ -121,7 +121,7 @@ func (m *Mux) takeOpen(h header, request []byte) bool {
 	if h.kind == frameOpenChannel {
 		g, request, ok = parseGeometry(request)
 	}
-	if !ok || h.stream != m.lastTaken+2 || len(request) > MaxRequestBytes {
+	if !ok || h.stream != m.lastTaken+2 || len(request) > maxRequestBytes {
 		return false
 	}
 	m.lastTaken = h.stream
@@ -147,7 +147,7 @@ func (m *Mux) refusal() *fault.Error {
 	switch {
 	case m.config.Acceptor == nil:
 		return fault.New(fault.Refused, "the node takes no channels or imports")
-	case len(m.streams) >= MaxStreams:
+	case len(m.streams) >= maxStreams:
 		return errTooManyStreams()
 	case m.accepting >= maxAccepting:
 		return fault.New(fault.Limit, "%d opens are in progress already: try again later", maxAccepting)
@@ -159,8 +159,8 @@ func (m *Mux) refusal() *fault.Error {
 // answer passes the Acceptor's result to the pump, which calls start if the
 // stream is then open. It reports whether it is.
 func (s *strand) answer(reply []byte, err error, start func()) (open bool) {
-	if err == nil && len(reply) > MaxRequestBytes {
-		err = fault.New(fault.TooLarge, "a reply of %d bytes is over the limit of %d", len(reply), MaxRequestBytes)
+	if err == nil && len(reply) > maxRequestBytes {
+		err = fault.New(fault.TooLarge, "a reply of %d bytes is over the limit of %d", len(reply), maxRequestBytes)
 	}
 	s.m.call(func() {
 		s.m.accepting--

@@ -17,17 +17,17 @@ type Budget interface {
 	Close()
 }
 
-// Unlimited is the Budget that refuses nothing.
-type Unlimited struct{}
+// unlimited is the Budget that refuses nothing.
+type unlimited struct{}
 
 // Take always succeeds.
-func (Unlimited) Take(Cost) error { return nil }
+func (unlimited) Take(Cost) error { return nil }
 
 // Give does nothing.
-func (Unlimited) Give(Cost) {}
+func (unlimited) Give(Cost) {}
 
 // Close does nothing.
-func (Unlimited) Close() {}
+func (unlimited) Close() {}
 
 func mappedCost(bytes int64) Cost { return Cost{Mapped: bytes, Mappings: 1} }
 

@@ -62,7 +62,7 @@ type Port struct {
 // Open returns one side of the port whose memory came from NewMemory. It takes
 // over sock, even on failure, and does not keep memory.
 func Open(side Side, sock, memory *os.File) (*Port, error) {
-	return OpenWithin(Unlimited{}, side, sock, memory)
+	return OpenWithin(unlimited{}, side, sock, memory)
 }
 
 // OpenWithin is Open for a port whose later rings and shared buffers are charged

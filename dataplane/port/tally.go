@@ -7,8 +7,8 @@ import (
 	"github.com/weftfabric/weft/dataplane/shm"
 )
 
-// TallyBytes is the size of a Tally: two cache lines, since CPUs fetch them in pairs.
-const TallyBytes = 128
+// tallyBytes is the size of a Tally: two cache lines, since CPUs fetch them in pairs.
+const tallyBytes = 128
 
 // Tally is the end of a region whose other bytes are lent. Either side can write
 // anything there, which misleads the other about that region's loans and no more.
@@ -26,15 +26,15 @@ func WithTally(bytes int64) int64 {
 	if bytes <= 0 || bytes > shm.MaxBytes {
 		return bytes
 	}
-	return (bytes+TallyBytes-1)/TallyBytes*TallyBytes + TallyBytes
+	return (bytes+tallyBytes-1)/tallyBytes*tallyBytes + tallyBytes
 }
 
 // SplitTally returns a region's bytes to lend and its tally, or nothing if its
 // size is not one of WithTally's. Neither keeps the region reachable.
 func SplitTally(region *shm.Region) ([]byte, *Tally) {
 	mem := region.Bytes()
-	end := len(mem) - TallyBytes
-	if end <= 0 || end%TallyBytes != 0 {
+	end := len(mem) - tallyBytes
+	if end <= 0 || end%tallyBytes != 0 {
 		return nil, nil
 	}
 	return mem[:end:end], (*Tally)(unsafe.Pointer(&mem[end]))

@@ -39,8 +39,8 @@ const (
 
 	// CellBytes is the size of a cell.
 	CellBytes = 64
-	// HeaderBytes is the size of a record's header.
-	HeaderBytes = 16
+	// headerBytes is the size of a record's header.
+	headerBytes = 16
 
 	wordBytes   = 8
 	tagOffset   = 8
@@ -83,10 +83,10 @@ func CheckDepth(cells int) error {
 func Bytes(cells int) int { return cellsOffset + (cells+recordCells(cells))*CellBytes }
 
 // MaxBody returns the longest body in a ring of that many cells.
-func MaxBody(cells int) int { return recordCells(cells)*CellBytes - HeaderBytes }
+func MaxBody(cells int) int { return recordCells(cells)*CellBytes - headerBytes }
 
 // Cells returns how many cells a record with a body of that length takes.
-func Cells(length int) int { return int(uint(length+HeaderBytes+CellBytes-1) / CellBytes) }
+func Cells(length int) int { return int(uint(length+headerBytes+CellBytes-1) / CellBytes) }
 
 // recordCells keeps a record to a quarter of the ring. With less than an eighth
 // held back as unreturned credit, the longest one always fits a drained ring.
@@ -132,5 +132,5 @@ func (m *memory) writerAsleep() *atomic.Uint32 {
 }
 
 func body(cell unsafe.Pointer, length int) []byte {
-	return unsafe.Slice((*byte)(unsafe.Add(cell, HeaderBytes)), length)
+	return unsafe.Slice((*byte)(unsafe.Add(cell, headerBytes)), length)
 }

@@ -21,9 +21,9 @@ func pair(cells int, start uint64) (*Writer, *Reader, []byte) {
 // reader will expect there on its next lap.
 func forged(w *Writer, length int) []byte {
 	p := bytes.Repeat([]byte{0xee}, length)
-	for cell := 1; cell*CellBytes-HeaderBytes+8 <= length; cell++ {
+	for cell := 1; cell*CellBytes-headerBytes+8 <= length; cell++ {
 		header := uint64(stamp(w.position+uint64(cell+w.Depth()))) | 1<<kindShift
-		binary.LittleEndian.PutUint64(p[cell*CellBytes-HeaderBytes:], header)
+		binary.LittleEndian.PutUint64(p[cell*CellBytes-headerBytes:], header)
 	}
 	return p
 }
@@ -125,7 +125,7 @@ func FuzzReader(f *testing.F) {
 			if kind == None || kind == Corrupt {
 				return
 			}
-			if start := cellsOffset + int(r.position&r.mask)*CellBytes + HeaderBytes; !bytes.Equal(body, mem[start:start+len(body)]) {
+			if start := cellsOffset + int(r.position&r.mask)*CellBytes + headerBytes; !bytes.Equal(body, mem[start:start+len(body)]) {
 				t.Fatal("a body lies outside its record")
 			}
 			r.Advance()

@@ -74,9 +74,9 @@ func (w *Writer) TryWrite(kind Kind, tag uint64, p []byte) bool {
 	cell, header := w.cell(w.position), w.header(kind, n)
 	w.position++
 	*(*uint64)(unsafe.Add(cell, tagOffset)) = tag
-	*(*[wordBytes]byte)(unsafe.Add(cell, HeaderBytes)) = [wordBytes]byte(p)
+	*(*[wordBytes]byte)(unsafe.Add(cell, headerBytes)) = [wordBytes]byte(p)
 	if n > wordBytes {
-		*(*[wordBytes]byte)(unsafe.Add(cell, HeaderBytes+n-wordBytes)) = [wordBytes]byte(p[n-wordBytes:])
+		*(*[wordBytes]byte)(unsafe.Add(cell, headerBytes+n-wordBytes)) = [wordBytes]byte(p[n-wordBytes:])
 	}
 	shm.StoreRelease((*atomic.Uint64)(cell), header)
 	if w.readerAsleep().Load() != 0 {
