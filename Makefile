@@ -50,7 +50,7 @@ manifests:
 
 # The test cache cannot see a change to the weft binary, so it is turned off. The
 # end-to-end tests mostly wait, so more packages run at once than there are CPUs.
-TEST = FABRICTEST_WEFT="$(CURDIR)/bin/weft" $(GO) test -count=1 -timeout 10m -p 4
+TEST = FABRICTEST_WEFT="$(CURDIR)/bin/weft" $(GO) test -count=1 -vet=off -timeout 10m -p 4
 
 test: build
 	$(TEST) $(PKGS)
@@ -108,19 +108,23 @@ test-helm:
 test-k8s:
 	test/lab/test-k8s
 
-# Needs a C compiler.
+# Needs a C compiler. Package bench only starts programs and tabulates, which the
+# detector would stretch to minutes.
 race:
 	CGO_ENABLED=1 $(GO) build -race -ldflags=-w -o bin/weft-race ./cmd/weft
-	CGO_ENABLED=1 FABRICTEST_WEFT="$(CURDIR)/bin/weft-race" $(GO) test -race -vet=off -count=1 -timeout 15m -p 3 $(PKGS)
+	CGO_ENABLED=1 FABRICTEST_WEFT="$(CURDIR)/bin/weft-race" $(GO) test -race -vet=off -count=1 -timeout 15m -p 3 \
+		$$($(GO) list $(PKGS) | grep -v '/weft/bench$$')
 
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run --allow-serial-runners $(PKGS)
 
-# Lints and vets the code behind the tag rdma. Needs what build-rdma does.
+# Lints and vets the code behind the tag rdma. Needs what build-rdma does. The other
+# two tags let it share the cache of the builds without C.
+RDMA_TAGS := rdma,netgo,osusergo
 RDMA_PKGS := ./dataplane/... ./test/rdma/... ./test/rdmaud/...
 lint-rdma: $(TOOLS)/golangci-lint
-	CGO_ENABLED=1 $(TOOLS)/golangci-lint run --allow-serial-runners --build-tags rdma $(RDMA_PKGS)
-	CGO_ENABLED=1 $(GO) vet -tags rdma $(RDMA_PKGS)
+	CGO_ENABLED=1 $(TOOLS)/golangci-lint run --allow-serial-runners --build-tags $(RDMA_TAGS) $(RDMA_PKGS)
+	CGO_ENABLED=1 $(GO) vet -tags $(RDMA_TAGS) $(RDMA_PKGS)
 
 # The second run compiles the portable twins of the amd64 assembly.
 vet:

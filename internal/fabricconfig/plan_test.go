@@ -128,7 +128,7 @@ func TestEveryFieldIsInTheCookie(t *testing.T) {
 
 var everyone = []string{"a", "b", "c", "d", "e"}
 
-var configs = rapid.Custom(func(t *rapid.T) *weftv1.Configuration {
+func drawConfig(t *rapid.T) *weftv1.Configuration {
 	config := &weftv1.Configuration{
 		Join:       rapid.SampledFrom([]string{"", joinOpen, joinListed}).Draw(t, "join"),
 		Partitions: []*weftv1.Partition{{Name: "red"}, {Name: "blue"}},
@@ -146,7 +146,7 @@ var configs = rapid.Custom(func(t *rapid.T) *weftv1.Configuration {
 		}
 	}
 	return config
-})
+}
 
 // keys is a node's P_Key table: 15 bits of partition, and a top bit for a full member.
 func keys(member *weftv1.Member) (table []uint16) {
@@ -162,7 +162,7 @@ func keys(member *weftv1.Member) (table []uint16) {
 func TestPairsFollowThePKeyRule(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		config := configs.Draw(t, "config")
+		config := rapid.Custom(drawConfig).Draw(t, "config")
 		r := joined().after(apply(config)).Enabled
 		listed := index(config, nil, nil).members
 		for _, a := range everyone {
@@ -182,7 +182,7 @@ func TestAnySequenceOfChanges(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		f, were := joined(), map[string]bool{"a": true, "b": true}
-		for _, config := range rapid.SliceOfN(configs, 1, 4).Draw(t, "configs") {
+		for _, config := range rapid.SliceOfN(rapid.Custom(drawConfig), 1, 4).Draw(t, "configs") {
 			before := f
 			f = f.after(apply(config))
 			slices.Reverse(config.Members)

@@ -126,13 +126,17 @@ func TestABufferThatIsClosedLastsAsLongAsItsLoan(t *testing.T) {
 // The lender rewrites a buffer as soon as Wait returns, so an early return shows
 // as a wrong body, and a lost one as a hang.
 func TestNoLoanEndsEarlyOrNever(t *testing.T) {
-	const messages, words = 20000, 8
+	const words = 8
 	everywhere(t, func(w *world) {
 		endpoint, channel := w.connected(nil, nil)
+		messages := uint64(20000)
+		if channel.Epoch() != 0 { // each takes a round trip, and no tally is shared
+			messages = 500
+		}
 		receiver := w.receiver(endpoint)
 		received := background(func() error {
 			defer receiver.Close()
-			for n := range uint64(messages) {
+			for n := range messages {
 				body, err := receiver.Recv(w.ctx, weft.Match{})
 				if err != nil {
 					return err
