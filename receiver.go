@@ -21,6 +21,7 @@ type Receiver struct {
 	match    Match
 	spinner  doorbell.Spinner
 	slip     doorbell.Slip
+	lag      doorbell.Lag
 	closed   bool
 	// ready[turn:] are the channels whose next message was a match at the last
 	// poll. The first may give burst more before the next has its turn.
@@ -68,10 +69,16 @@ func (r *Receiver) Recv(ctx context.Context, match Match) ([]byte, error) {
 		c := r.last
 		c.requests.Advance()
 		if r.burst > 0 {
+			r.lag.Pass()
 			if kind, tag, body := c.requests.Reader.Peek(); kind == wire.Datagram && r.takes(match, tag) {
 				r.burst--
 				return body, nil
 			}
+		}
+		if r.burst > 0 && !r.spinner.Far {
+			r.lag.Lengthen()
+		} else { // a stream needs none, and another host's answer takes far longer
+			r.lag.Drop()
 		}
 		r.slip.Took(pollBatch+1-r.burst, r.burst > 0)
 		r.holding = false
@@ -133,6 +140,9 @@ func (r *Receiver) take(c *inbound) []byte {
 	kind, tag, body := c.requests.Reader.Peek()
 	if c.ended || !r.takes(r.match, tag) {
 		return nil
+	}
+	if c != r.last { // others must not wait for one channel's answer
+		r.lag.Drop()
 	}
 	if kind == wire.Datagram {
 		r.last, r.holding, r.burst = c, true, pollBatch
