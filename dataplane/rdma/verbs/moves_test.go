@@ -4,6 +4,7 @@ package verbs
 
 import (
 	"testing"
+	"time"
 
 	"github.com/weftfabric/weft/dataplane/rdma/qp"
 )
@@ -27,8 +28,10 @@ func TestTheKernelAgreesOnEveryMove(t *testing.T) {
 			moved := true
 			try := func(m qp.Move) (legal bool) {
 				if moved {
+					l.awaitDrained(q)
 					l.ok(q.Move(qp.Move{To: qp.Reset}))
 					l.ok(q.Move(way...))
+					l.awaitDrained(q)
 				}
 				ours, kernel := m.Check(kind, from), q.modify(from, m)
 				want := from
@@ -55,6 +58,17 @@ func TestTheKernelAgreesOnEveryMove(t *testing.T) {
 		}
 	}
 	t.Logf("the kernel accepted %d moves and refused %d", accepted, refused)
+}
+
+func (l *lab) awaitDrained(q *QP) {
+	l.Helper()
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		_, draining, err := q.state()
+		if l.ok(err); !draining {
+			return
+		}
+	}
+	l.Fatalf("the send queue still drains after %v", patience)
 }
 
 func TestErrFlushesQueuedWork(t *testing.T) {

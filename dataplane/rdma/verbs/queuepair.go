@@ -83,13 +83,16 @@ func (q *QP) InlineBytes() int { return q.inlineBytes }
 func (q *QP) State() (qp.State, error) {
 	q.moving.Lock() // libibverbs stores the answer in the queue pair
 	defer q.moving.Unlock()
-	return q.state()
+	state, _, err := q.state()
+	return state, err
 }
 
-func (q *QP) state() (qp.State, error) {
+// state also tells whether the send queue still drains, which goes on for a while
+// after a move to SQD. Until that ends, a device refuses every move but the one to ERR.
+func (q *QP) state() (state qp.State, draining bool, err error) {
 	var a C.struct_ibv_qp_attr
 	status, err := C.ibv_query_qp(q.c, &a, C.IBV_QP_STATE, new(C.struct_ibv_qp_init_attr))
-	return qp.State(a.qp_state), check("query a queue pair", status, err)
+	return qp.State(a.qp_state), a.sq_draining != 0, check("query a queue pair", status, err)
 }
 
 // Move makes the moves in order, up to the first that package qp or the device refuses.
@@ -97,7 +100,7 @@ func (q *QP) Move(moves ...qp.Move) error {
 	q.moving.Lock()
 	defer q.moving.Unlock()
 	for _, m := range moves {
-		from, err := q.state()
+		from, _, err := q.state()
 		if err != nil {
 			return err
 		}
