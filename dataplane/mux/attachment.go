@@ -36,8 +36,8 @@ type attachment struct {
 	attachedAt time.Time
 	heardAfter time.Duration
 
-	ping      *ping         // nil unless one awaits its pong
-	roundTrip time.Duration // of the last that got one
+	measuring *measurement  // nil unless one is in progress
+	roundTrip time.Duration // what the last one found
 }
 
 func (a *attachment) up() bool { return a.read == greetingBytes }
@@ -64,7 +64,7 @@ func (m *Mux) attach(l link.Link) {
 func (m *Mux) detach() {
 	if m.attached != nil {
 		_ = m.attached.link.Close() // whatever it loses is sent again
-		m.attached.endPing()
+		m.attached.endMeasurement()
 		m.attached = nil
 	}
 	if d := m.device; d != nil {

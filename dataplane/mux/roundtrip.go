@@ -2,12 +2,23 @@ package mux
 
 import "time"
 
-// A ping is a measurement in progress.
+// A ping is one that awaits its pong.
 type ping struct {
 	// number is its offset in the outgoing stream, which no other ping shares.
 	number uint64
 	queued time.Time
-	over   chan struct{}
+}
+
+func (m *Mux) sendPing() ping {
+	p := ping{number: m.out.end, queued: time.Now()}
+	m.emitWord(framePing, 0, p.number)
+	return p
+}
+
+// A measurement is a ping that callers of MeasureRoundTrip wait for.
+type measurement struct {
+	ping
+	over chan struct{}
 }
 
 // MeasureRoundTrip times a frame's way to the peer's pump and back, behind whatever
@@ -21,11 +32,10 @@ func (m *Mux) MeasureRoundTrip() <-chan struct{} {
 		if a == nil || !a.up() {
 			return
 		}
-		if a.ping == nil {
-			a.ping = &ping{number: m.out.end, queued: time.Now(), over: make(chan struct{})}
-			m.emitWord(framePing, 0, a.ping.number)
+		if a.measuring == nil {
+			a.measuring = &measurement{ping: m.sendPing(), over: make(chan struct{})}
 		}
-		over = a.ping.over
+		over = a.measuring.over
 	})
 	return over
 }
@@ -38,18 +48,18 @@ func (m *Mux) takeEcho(kind frameKind, payload []byte) bool {
 	case kind == framePing:
 		m.emitWord(framePong, 0, number)
 		m.pinged = true
-	case a != nil && a.ping != nil && a.ping.number == number:
-		a.roundTrip = time.Since(a.ping.queued)
-		a.endPing()
+	case a != nil && a.measuring != nil && a.measuring.number == number:
+		a.roundTrip = time.Since(a.measuring.queued)
+		a.endMeasurement()
 	default:
 		m.throttle.takePong(number)
 	}
 	return ok
 }
 
-func (a *attachment) endPing() {
-	if a.ping != nil {
-		close(a.ping.over)
-		a.ping = nil
+func (a *attachment) endMeasurement() {
+	if a.measuring != nil {
+		close(a.measuring.over)
+		a.measuring = nil
 	}
 }

@@ -30,10 +30,9 @@ type throttle struct {
 	// pingedAt is where in the outbox the last ping lies.
 	pingedAt uint64
 
-	// The one ping that is being timed, if timedBehind is above 0.
-	timedNumber uint64
+	// timed is the one ping that is being timed, if timedBehind is above 0.
+	timed       ping
 	timedBehind uint64 // bytes in flight ahead of it
-	timedSince  time.Time
 }
 
 func newThrottle() throttle { return throttle{window: bulkWindowBytes, quickest: time.Hour} }
@@ -67,8 +66,8 @@ func (t *throttle) measured(bytes uint64, roundTrip time.Duration) {
 }
 
 func (t *throttle) takePong(number uint64) {
-	if t.timedBehind > 0 && number == t.timedNumber {
-		t.measured(t.timedBehind, time.Since(t.timedSince))
+	if t.timedBehind > 0 && number == t.timed.number {
+		t.measured(t.timedBehind, time.Since(t.timed.queued))
 		t.timedBehind = 0
 	}
 }
@@ -86,9 +85,9 @@ func (m *Mux) pingAfterBulk() {
 	if !t.on() || m.turnEnd < t.pingedAt+leastWindowBytes/4 {
 		return
 	}
-	t.pingedAt = m.out.end
-	if t.timedBehind == 0 {
-		t.timedNumber, t.timedBehind, t.timedSince = t.pingedAt, uint64(m.out.unacked()), time.Now()
+	behind := uint64(m.out.unacked())
+	p := m.sendPing()
+	if t.pingedAt = p.number; t.timedBehind == 0 {
+		t.timed, t.timedBehind = p, behind
 	}
-	m.emitWord(framePing, 0, t.pingedAt)
 }

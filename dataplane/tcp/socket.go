@@ -46,18 +46,25 @@ func (s *socket) Addr() string         { return s.addr }
 func (s *socket) Flush() (bool, error) { return true, nil }
 
 func (s *socket) Read(bufs [][]byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return s.transfer(unix.SYS_RECVFROM, unix.SYS_RECVMSG, bufs)
 }
 
 func (s *socket) Write(bufs [][]byte) (int, error) {
-	return s.transfer(unix.SYS_SENDTO, unix.SYS_SENDMSG, bufs)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n, err := s.transfer(unix.SYS_SENDTO, unix.SYS_SENDMSG, bufs)
+	if n > 0 && s.backlog != nil {
+		s.backlog.wrote(s.fd, n)
+	}
+	return n, err
 }
 
 // transfer makes one system call: single for one buffer, which is cheaper, and
 // vectored for more. The call cannot block, so the scheduler is not told of it.
+// s.mu is held.
 func (s *socket) transfer(single, vectored uintptr, bufs [][]byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.fd < 0 {
 		return 0, net.ErrClosed
 	}
@@ -90,8 +97,6 @@ func (s *socket) transfer(single, vectored uintptr, bufs [][]byte) (int, error) 
 		return 0, errno
 	case n == 0:
 		return 0, io.EOF
-	case single == unix.SYS_SENDTO && s.backlog != nil:
-		s.backlog.wrote(s.fd, int(n))
 	}
 	return int(n), nil
 }

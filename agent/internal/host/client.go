@@ -42,11 +42,10 @@ type client struct {
 	// deaf is set when a notice has waited too long, until a frame goes out.
 	deaf atomic.Bool
 
-	// published, mapped and lastNotice are guarded by the registry's lock.
+	// published and mapped are guarded by the registry's lock.
 	published map[key]*publication
 	// mapped counts the client's imports of each segment on this host.
-	mapped     map[*publication]int
-	lastNotice <-chan struct{} // its gone
+	mapped map[*publication]int
 
 	mu      sync.Mutex
 	waiting map[uint64]context.CancelFunc

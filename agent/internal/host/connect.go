@@ -44,7 +44,7 @@ func (r *registry) introduce(ctx context.Context, target local.Target, caller ac
 			return err
 		}
 		grant = &local.Grant{Node: r.node, Publication: p.id}
-		socket, err = p.owner.notifyWithSocket(&local.Notice{Publication: p.id, Peer: caller, Epoch: epoch}, theirMemory)
+		socket, _, err = p.owner.notifyWithSocket(&local.Notice{Publication: p.id, Peer: caller, Epoch: epoch}, theirMemory)
 		return err
 	})
 	return grant, socket, err
@@ -148,13 +148,14 @@ func (r *registry) share(ctx context.Context, target local.Target, c *client) (g
 			}
 		}
 		if target.Follow != 0 {
-			return p.owner.notify(notice)
+			_, err := p.owner.notify(notice)
+			return err
 		}
-		tether, err := p.owner.notifyWithSocket(notice)
+		tether, gone, err := p.owner.notifyWithSocket(notice)
 		if err != nil {
 			return err
 		}
-		files, owner, noticeGone = append(files, tether), p.owner, p.owner.lastNotice
+		files, owner, noticeGone = append(files, tether), p.owner, gone
 		c.mapped[p]++
 		r.count(p, caller, Connected)
 		return nil

@@ -33,39 +33,38 @@ func (c *client) awaitNotice(ctx context.Context, gone <-chan struct{}) {
 	}
 }
 
-// notify tells the client of a connect, and takes over the files. The registry
-// is locked.
-func (c *client) notify(notice *local.Notice, files ...*os.File) error {
+// notify tells the client of a connect, and takes over the files. It returns what
+// awaitNotice waits for. The registry is locked.
+func (c *client) notify(notice *local.Notice, files ...*os.File) (gone <-chan struct{}, err error) {
 	hold, err := c.account.Take(quota.Amounts{quota.Descriptors: int64(len(files))})
 	if err != nil {
 		port.CloseFiles(files)
-		return err
+		return nil, err
 	}
 	if len(c.out) < maxNotices {
 		frame := &outgoing{local.Reply{Notice: notice}, files, hold, make(chan struct{})}
 		select {
 		case c.out <- frame:
-			c.lastNotice = frame.gone
-			return nil
+			return frame.gone, nil
 		default:
 		}
 	}
 	port.CloseFiles(files)
 	hold.Release()
-	return fault.New(fault.Limit, "the owner has left %d connects unanswered: check that it is running", maxNotices).At(c.identity.Node)
+	return nil, fault.New(fault.Limit, "the owner has left %d connects unanswered: check that it is running", maxNotices).At(c.identity.Node)
 }
 
 // notifyWithSocket sends one end of a new socket pair ahead of the files, which
 // it takes over, and returns the other end.
-func (c *client) notifyWithSocket(notice *local.Notice, files ...*os.File) (*os.File, error) {
+func (c *client) notifyWithSocket(notice *local.Notice, files ...*os.File) (socket *os.File, gone <-chan struct{}, err error) {
 	mine, theirs, err := port.SocketPair()
 	if err != nil {
 		port.CloseFiles(files)
-		return nil, err
+		return nil, nil, err
 	}
-	if err := c.notify(notice, append([]*os.File{theirs}, files...)...); err != nil {
+	if gone, err = c.notify(notice, append([]*os.File{theirs}, files...)...); err != nil {
 		_ = mine.Close()
-		return nil, err
+		return nil, nil, err
 	}
-	return mine, nil
+	return mine, gone, nil
 }

@@ -76,7 +76,7 @@ func (r *registry) revokedError(k key) *fault.Error { return local.RevokedByAdmi
 
 // tellOwner leaves it to chase if the owner's queue is full.
 func (r *registry) tellOwner(p *publication) {
-	if p.owner.notify(&local.Notice{Publication: p.id, Revoked: true}) == nil {
+	if _, err := p.owner.notify(&local.Notice{Publication: p.id, Revoked: true}); err == nil {
 		delete(r.untold, p)
 	} else {
 		r.untold[p] = struct{}{}
