@@ -67,7 +67,8 @@ func (s *Store) Update(ctx context.Context, change func(*Txn) error) error {
 	// starting again. One that does not is failed by its first commit.
 	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
-	defer context.AfterFunc(term, cancel)()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer context.AfterFunc(term, func() { giveUp(context.Cause(term)) })()
 	queue := s.small
 	if u.tx.width() > maxSmallOps {
 		queue = s.large
@@ -86,7 +87,7 @@ func (s *Store) Update(ctx context.Context, change func(*Txn) error) error {
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		u.abandoned = true
-		return fmt.Errorf("write to etcd: %w", ctx.Err())
+		return fmt.Errorf("write to etcd: %w", context.Cause(ctx))
 	}
 }
 

@@ -97,8 +97,16 @@ func TestARevokedLeaseIsReplaced(t *testing.T) {
 	})
 }
 
+// quietLease renews, and shows no answer: each would tell etcd's revision.
+type quietLease struct{ clientv3.Lease }
+
+func (l quietLease) KeepAlive(ctx context.Context, id clientv3.LeaseID) (<-chan *clientv3.LeaseKeepAliveResponse, error) {
+	_, err := l.Lease.KeepAlive(ctx, id)
+	return nil, err
+}
+
 func TestAViewAheadOfEtcdIsReadAgain(t *testing.T) {
-	ctx, s, term := start(t, func(*clientv3.Client) {})
+	ctx, s, term := start(t, func(client *clientv3.Client) { client.Lease = quietLease{client.Lease} })
 	s.publish(func() { s.view.revision += 1000 })
 	change := func(tx *Txn) error {
 		tx.NewNodeID()
