@@ -56,8 +56,9 @@ type Channel struct {
 	dropped atomic.Uint64
 
 	// gate is held to write to requests.
-	gate     gate
-	requests *port.Tx
+	gate      gate
+	requests  *port.Tx
+	allowance allowance
 	// slots holds a token for each message that is owed an answer.
 	slots gate
 
@@ -99,6 +100,7 @@ func (c *Client) newChannel(p *port.Port, peer Peer, o DialOptions) (*Channel, e
 		gate: newGate(), requests: p.Tx(port.Requests), slots: make(gate, maxUnanswered), exchanges: make(map[uint64]*exchange),
 	}
 	ch.requests.Spinner = ch.poller.spinner()
+	ch.allowance.known.reset()
 	ch.replies = replyReader{channel: ch, rx: p.Rx(port.Replies)}
 	ch.out.port, ch.out.tx, ch.out.bell = p, p.Tx(port.Control), ch.poller.set.Add(&ch.replies)
 	if ch.buffers.poller = ch.poller; peer.Epoch == 0 {

@@ -31,7 +31,7 @@ type ListenOptions struct {
 	// MailboxBytes bounds the messages that wait for a receive: 8 MiB by
 	// default. Each channel may fill its share, and then blocks its sender.
 	MailboxBytes int64
-	// MaxBody is the longest body that the endpoint fetches from a sender: 1 GiB
+	// MaxBody bounds the bodies that are too long for one piece of the queue: 1 GiB
 	// by default. A longer one fails its send, unless [Endpoint.RecvInto] takes it.
 	MaxBody int64
 	// Segment is where [Channel.RequestAt] and [Request.ReplyAt] write. It need

@@ -67,6 +67,7 @@ func (c *inbound) failFetches() {
 func (c *inbound) takePieces() (worked bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	defer func() { c.endpoint.poller.midBody = len(c.fetches) > 0 }()
 	for range pollBatch {
 		kind, transfer, piece := c.control.Peek()
 		switch f := c.fetches[transfer]; {

@@ -98,7 +98,7 @@ func (v *victim) pollUntilIdle(t *testing.T) {
 
 func FuzzHostileSender(f *testing.F) {
 	const huge = 1 << 60
-	piece := scripted(wire.Piece, 1, []byte("four"))
+	piece, part := scripted(wire.Piece, 1, []byte("four")), scripted(wire.Part, wire.PartTag(0, 6), []byte("four"))
 	for _, script := range [][]byte{
 		scripted(wire.Datagram, 0, []byte("plain")),
 		scriptedMessage(wire.Message, 1, wire.Envelope{Flags: wire.Answer, Length: 4, Words: []uint32{1}, Origin: "n2"}, "four"),
@@ -108,6 +108,11 @@ func FuzzHostileSender(f *testing.F) {
 		slices.Concat(scriptedMessage(wire.Message, 0, wire.Envelope{Flags: wire.Streamed, Length: huge}, ""), piece),
 		slices.Concat(scriptedMessage(wire.Message, 0, wire.Envelope{Flags: wire.Streamed, Length: 6}, ""), piece, scripted(wire.Abort, 1, nil)),
 		slices.Concat(scriptedMessage(wire.Message, 1, wire.Envelope{Flags: wire.Answer | wire.Streamed | wire.Placed, Length: 6, Offset: 58}, ""), piece, piece),
+		slices.Concat(part, part, scriptedMessage(wire.Message, 0, wire.Envelope{Flags: wire.Parted, Length: 6}, "ab")),
+		slices.Concat(part, scriptedMessage(wire.Message, 1, wire.Envelope{Flags: wire.Answer | wire.Parted | wire.Placed, Length: 6, Offset: 58}, "ab")),
+		slices.Concat(part, scripted(wire.Part, wire.PartTag(5, 6), []byte("x"))),
+		scripted(wire.Part, wire.PartTag(0, math.MaxUint32), []byte("four")),
+		scriptedMessage(wire.Message, 0, wire.Envelope{Flags: wire.Parted, Length: 6}, "ab"),
 		slices.Concat(scripted(wire.Resize, 1, []byte{128, 0, 0, 0}), scripted(port.Resized, 128, nil)),
 		// The last record is read only once its sender has gone.
 		slices.Concat(scriptedMessage(wire.Message, 1, wire.Envelope{Flags: wire.Streamed, Length: 6}, ""), scripted(99, 0, nil)),
@@ -165,6 +170,7 @@ func FuzzHostileReceiver(f *testing.F) {
 		f.Add(slices.Repeat(scriptedMessage(wire.Reply, 1, wire.Envelope{ID: id, Length: 4, Words: []uint32{1}}, "four"), 2))
 		f.Add(slices.Concat(scriptedMessage(wire.Reply, 1, wire.Envelope{ID: id, Flags: wire.Streamed, Length: huge}, ""), piece, scripted(wire.Outcome, id, nil), piece))
 		f.Add(slices.Concat(scriptedMessage(wire.Reply, 1, wire.Envelope{ID: id, Flags: wire.Streamed | wire.Placed, Length: 8, Offset: 56}, ""), piece, piece, piece))
+		f.Add(scripted(wire.Allowance, id, nil))
 		f.Add(slices.Concat(scripted(wire.Return, id, nil), scripted(wire.Outcome, id, errHostileGone.Append(nil))))
 		f.Add(slices.Repeat(scripted(wire.Pull, 3, binary.LittleEndian.AppendUint64(nil, id)), maxScriptRecords))
 	}
@@ -176,6 +182,7 @@ func FuzzHostileReceiver(f *testing.F) {
 			t.Fatal(err)
 		}
 		defer c.Close()
+		v.acceptor.Tx(port.Replies).TryWrite(wire.Allowance, 0, nil)
 		// These are owed answers, under the ids 1 to 4.
 		var calls sync.WaitGroup
 		for _, send := range []func() error{

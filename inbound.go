@@ -24,6 +24,8 @@ type inbound struct {
 	depth             int
 	// stalled is true if the next request had no room in the mailbox.
 	stalled bool
+	// parts holds the start of a body whose envelope is yet to come.
+	parts *letter
 	// early is a letter whose body is being fetched before it is delivered.
 	// Later requests wait for it.
 	early      *letter
@@ -50,6 +52,7 @@ func newInbound(e *Endpoint, p *port.Port, peer *Peer) *inbound {
 	if c.out.tx.Depth() < minReplyDepth {
 		p.Corrupt("its lane for replies is too short")
 	}
+	c.out.post(wire.Allowance, e.options.allowance(), nil, nil)
 	return c
 }
 
@@ -141,6 +144,12 @@ func (c *inbound) takeRequests() (worked bool) {
 			if !c.takeMessage(kind, tag, record) {
 				return worked
 			}
+		case kind == wire.Part:
+			if !c.takePart(tag, record) {
+				c.port.Corrupt("a part of a body is malformed")
+				return worked
+			}
+			c.requests.Advance()
 		case kind == wire.Resize && len(record) == 4:
 			depth := int(binary.LittleEndian.Uint32(record))
 			c.requests.Advance()
@@ -169,7 +178,8 @@ func (c *inbound) resize(depth int) *fault.Error {
 func (c *inbound) takeMessage(kind ring.Kind, tag uint64, record []byte) bool {
 	e, envelope := c.endpoint, &c.envelope
 	inline, ok := envelope.Parse(kind, record)
-	if !ok || envelope.Flags&(wire.Placed|wire.Answer) == wire.Placed {
+	parted := envelope.Flags&wire.Parted != 0
+	if !ok || envelope.Flags&(wire.Placed|wire.Answer) == wire.Placed || parted && !c.completes(inline, envelope.Length) {
 		c.port.Corrupt("a message is malformed")
 		return false
 	}
@@ -180,7 +190,7 @@ func (c *inbound) takeMessage(kind ring.Kind, tag uint64, record []byte) bool {
 		(handler != nil || envelope.Flags&wire.Sync == 0 && envelope.Length <= uint64(min(e.mailbox.maxEarlyBytes(), e.options.MaxBody)))
 	if handler == nil && envelope.Flags&wire.Answer == 0 {
 		held := int64(len(inline))
-		if fetchNow {
+		if fetchNow || parted {
 			held = int64(envelope.Length)
 		}
 		if c.stalled = !e.mailbox.admits(c, event, typ, held); c.stalled {

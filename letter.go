@@ -45,14 +45,23 @@ func poolFor(bodyBytes uint64) *sync.Pool {
 	return &letters[bits.Len64((max(1, bodyBytes)-1)/keptBodyBytes)]
 }
 
-func newLetter(from *inbound, tag uint64, e *wire.Envelope, handler Handler) *letter {
-	pool := &letters[0]
-	if e.Flags&(wire.Lent|wire.Sync|wire.Placed) == 0 && e.Length <= earlyBytes {
-		pool = poolFor(e.Length)
+// blankLetter returns one whose memory is empty, and likely to suit such a body.
+func blankLetter(bodyBytes uint64) *letter {
+	if l, ok := poolFor(bodyBytes).Get().(*letter); ok {
+		return l
 	}
-	l, ok := pool.Get().(*letter)
-	if !ok {
-		l = new(letter)
+	return new(letter)
+}
+
+func newLetter(from *inbound, tag uint64, e *wire.Envelope, handler Handler) *letter {
+	var l *letter
+	switch {
+	case e.Flags&wire.Parted != 0:
+		l, from.parts = from.parts, nil
+	case e.Flags&(wire.Lent|wire.Sync|wire.Placed) == 0 && e.Length <= earlyBytes:
+		l = blankLetter(e.Length)
+	default:
+		l = blankLetter(0)
 	}
 	l.fill(tag, e, from.peer)
 	l.from, l.handler, l.flags, l.id, l.length, l.pending = from, handler, e.Flags, e.ID, e.Length, e.Flags&wire.Streamed != 0
@@ -68,7 +77,7 @@ func (l *letter) findBody(e *wire.Envelope, inline []byte, fetchNow bool) *fault
 			return refusal
 		}
 	} else if !l.pending {
-		l.own = append(l.own[:0], inline...)
+		l.own = append(l.own, inline...)
 		l.Body = l.own
 	}
 	if hook := endpoint.options.OnReceive; hook != nil {
@@ -134,7 +143,7 @@ func (l *letter) refuse(reason *fault.Error) {
 // recycle releases a lent body too.
 func (l *letter) recycle() {
 	l.Release()
-	own := l.own
+	own := l.own[:0]
 	if cap(own) > earlyBytes {
 		own = nil
 	}

@@ -31,6 +31,8 @@ type poller struct {
 
 	// turn is held by whoever polls. It guards what only sources' Poll touches.
 	turn sync.Mutex
+	// midBody is set by a source that has moved a piece of a body, and has more to move.
+	midBody bool
 	// drivers and sleepers count the waiters that spin and that sleep.
 	drivers, sleepers atomic.Int32
 	// driven is set by each driver, and cleared by the background goroutine.
@@ -53,6 +55,7 @@ func (p *poller) stopped() bool { return isClosed(p.done) }
 func (p *poller) run() {
 	var sleeper doorbell.Sleeper
 	spinner := p.spinner()
+	midBody := false // worth a spin, since a sleep for each piece costs more than the piece
 	for !p.stopped() {
 		serving := p.serving.Load()
 		// Stay out of the way of a program that keeps coming back to drive, so
@@ -63,11 +66,14 @@ func (p *poller) run() {
 		}
 		rest := doorbell.Awake
 		p.turn.Lock()
+		p.midBody = false
 		worked := p.set.Poll()
+		midBody = p.midBody || midBody && !worked
 		p.turn.Unlock()
 		if spinner.Far = p.far.Load(); worked {
 			spinner.Reset()
-		} else if !serving || !spinner.Spin() {
+		} else if !serving && !midBody || !spinner.Spin() {
+			midBody = false
 			p.turn.Lock()
 			rest = p.set.Settle()
 			p.turn.Unlock()

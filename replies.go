@@ -68,6 +68,9 @@ func (r *replyReader) Poll() bool {
 			r.runHandler()
 		}
 	}
+	if worked {
+		c.poller.midBody = c.out.backedUp.Load() || r.missing > 0
+	}
 	if ended && !worked && !c.poller.stopped() {
 		r.end()
 		return true
@@ -89,6 +92,8 @@ func (r *replyReader) take(kind ring.Kind, tag uint64, record []byte) (handle, o
 		return r.fill(inline), true
 	case kind == wire.Piece && r.missing > 0 && uint64(len(record)) <= r.missing:
 		return r.fill(record), true
+	case kind == wire.Allowance:
+		return false, c.allowance.set(tag)
 	case kind == wire.Return:
 		c.buffers.noteReturn(uint32(tag))
 	case kind == wire.Pull && len(record) == 8:
@@ -210,6 +215,7 @@ func (r *replyReader) end() {
 	}
 	c.exchanges = nil
 	c.mu.Unlock()
+	c.allowance.set(0)
 	c.buffers.writeOff()
 	c.port.Release()
 	r.broken = true

@@ -14,13 +14,13 @@ import (
 // maxMediumBytes is the longest body of a Request.
 const maxMediumBytes = 64 << 10
 
-// Send hands the message off, waiting while the queue is full. A body longer
-// than a quarter of the queue is fetched by the receiver, and one over 1 MiB only
-// once a receive has matched it; Send waits for that.
+// Send hands the message off, waiting while the queue is full. A body over 128 KiB
+// is fetched by the receiver, and one over 1 MiB only once a receive has matched it;
+// Send waits for that. An endpoint with low limits fetches shorter ones too.
 func (c *Channel) Send(ctx context.Context, m *Message) error { return c.send(ctx, m, &sending{}) }
 
 // TrySend is Send without waiting. It fails with [ErrWouldBlock] if the queue is
-// full, and with [ErrTooLarge] for a body that would have to be fetched.
+// full, and with [ErrTooLarge] for a body over a quarter of the queue.
 func (c *Channel) TrySend(m *Message) error {
 	return c.send(context.Background(), m, &sending{try: true})
 }
@@ -184,6 +184,14 @@ func (c *Channel) write(ctx context.Context, m *Message, e *wire.Envelope, how *
 	kind, inline, head := wire.Message, m.Body, e.Bytes()
 	if e.Flags == 0 && len(e.Words) == 0 && e.WordElement|e.BodyElement == 0 && e.Origin == "" && len(inline) <= c.requests.MaxBody() {
 		kind, head = wire.Datagram, 0
+	}
+	if e.Flags&(wire.Lent|wire.Streamed) == 0 && head+len(inline) > c.requests.MaxBody() && !how.try {
+		var err error
+		if inline, err = c.writeParts(ctx, inline, head); err != nil {
+			return nil, err
+		} else if len(inline) < len(m.Body) {
+			e.Flags |= wire.Parted
+		}
 	}
 	var offered []byte
 	switch {

@@ -13,6 +13,7 @@ import (
 //	  Datagram  tag: event and type; body: the message's body
 //	  Message   tag: event and type; body: an envelope, then any inline body
 //	  Resize    tag: an id; body: u32 depth. Answered by an Outcome
+//	  Part      tag: offset and whole length; body: bytes of the next Parted message's body
 //	Control lane
 //	  Piece     tag: the transfer; body: the next bytes of a pulled body
 //	  Abort     tag: the transfer, whose sender has given up
@@ -22,6 +23,7 @@ import (
 //	  Outcome   tag: an id; body: nothing for success, or an encoded fault.Error
 //	  Pull      tag: the id of a Streamed message; body: u64 transfer
 //	  Return    tag: the region of a Lent message, whose tally awaited its return
+//	  Allowance tag: the longest body that may be Parted. It is the lane's first record
 const (
 	Datagram ring.Kind = iota + 1
 	Message
@@ -32,6 +34,8 @@ const (
 	Outcome
 	Pull
 	Return
+	Part
+	Allowance
 )
 
 // Tag packs a message's event and type.
@@ -39,6 +43,12 @@ func Tag(event, typ uint32) uint64 { return uint64(event) | uint64(typ)<<32 }
 
 // Untag is the inverse of Tag.
 func Untag(tag uint64) (event, typ uint32) { return uint32(tag), uint32(tag >> 32) }
+
+// PartTag packs where a part begins in its body, and the length of all of that.
+func PartTag(offset, length uint32) uint64 { return Tag(offset, length) }
+
+// UntagPart is the inverse of PartTag.
+func UntagPart(tag uint64) (offset, length uint64) { return uint64(uint32(tag)), tag >> 32 }
 
 // Flags say how a message travels and what its sender expects.
 type Flags uint8
@@ -55,8 +65,10 @@ const (
 	Lent
 	// Placed has the body written at Offset in the receiver's segment.
 	Placed
+	// Parted leaves out the start of the body, which Part records have brought.
+	Parted
 
-	allFlags = Placed<<1 - 1
+	allFlags = Parted<<1 - 1
 )
 
 // MaxWords is the most words in a message.
@@ -134,7 +146,9 @@ func (e *Envelope) Parse(kind ring.Kind, record []byte) (inline []byte, ok bool)
 	case e.Flags&Lent != 0:
 		return nil, e.Flags == Lent && len(inline) == 0
 	case e.Flags&Streamed != 0:
-		return nil, len(inline) == 0
+		return nil, len(inline) == 0 && e.Flags&Parted == 0
+	case e.Flags&Parted != 0:
+		return inline, uint64(len(inline)) < e.Length
 	default:
 		return inline, uint64(len(inline)) == e.Length
 	}

@@ -25,6 +25,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		request, reply := &weft.Message{Type: 1, Words: []uint32{1}, Body: small}, &weft.Message{Body: make([]byte, 8)}
 		buffer, err := toMailbox.Alloc(2 << 20)
 		w.ok(err)
+		parted := &weft.Message{Body: large}
 		long, lentLong, longest := &weft.Message{Body: make([]byte, 256<<10)}, &weft.Message{Body: buffer.Bytes()}, &weft.Message{Body: make([]byte, 2<<20)}
 
 		operations := map[string]func(){
@@ -35,6 +36,10 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 			"Send and RecvInto": func() {
 				w.ok(toMailbox.Send(w.ctx, request))
 				w.ok(mailbox.RecvInto(w.ctx, weft.Match{}, reply))
+			},
+			"a body in parts": func() {
+				w.ok(toMailbox.Send(w.ctx, parted))
+				w.ok(mailbox.RecvInto(w.ctx, weft.Match{}, parted))
 			},
 			"a body that is fetched": func() {
 				w.ok(toMailbox.Send(w.ctx, long))

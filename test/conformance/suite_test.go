@@ -130,6 +130,6 @@ func noise(seed, n int) []byte {
 }
 
 // sizes lie on both sides of each length at which the way of sending changes.
-var sizes = []int{0, 1, 48, 49, 2048, 2049, 16336, 16337, 16368, 16369, 64 << 10, 256<<10 + 1, 1 << 20, 1<<20 + 1, 5<<20 + 3}
+var sizes = []int{0, 1, 48, 49, 2048, 2049, 16336, 16337, 16368, 16369, 2 * 16368, 128 << 10, 128<<10 + 1, 256<<10 + 1, 1 << 20, 1<<20 + 1, 5<<20 + 3}
 
 func echo(_ context.Context, r *weft.Request) { _ = r.Reply(&r.Message) }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/ring"
+	"github.com/weftfabric/weft/dataplane/wire"
 	"github.com/weftfabric/weft/internal/fabrictest"
 	"github.com/weftfabric/weft/internal/must"
 )
@@ -191,7 +192,7 @@ func (p *barePort) send(lane int, kind ring.Kind, tag uint64, body []byte) {
 	p.publish(lane, len(body))
 }
 
-// receive returns the next reply, or the kind None and why the peer has closed.
+// receive returns the next reply but an allowance, or the kind None and why the peer has closed.
 func (p *barePort) receive() (ring.Kind, []byte) {
 	packet := make([]byte, 2048)
 	for deadline := time.Now().Add(fabrictest.Timeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
@@ -199,7 +200,10 @@ func (p *barePort) receive() (ring.Kind, []byte) {
 			word := le.Uint32(p.load(at+4, 4))
 			length := int(word & (1<<24 - 1))
 			p.next[replyLane] += (16 + length + 63) / 64 * 64
-			return ring.Kind(word >> 24), p.load(at+16, length)
+			if kind := ring.Kind(word >> 24); kind != wire.Allowance {
+				return kind, p.load(at+16, length)
+			}
+			continue
 		}
 		if n, _, err := unix.Recvfrom(p.socket, packet, unix.MSG_DONTWAIT); err == nil && n > 0 && packet[0] == 3 {
 			return ring.None, packet[1:n]

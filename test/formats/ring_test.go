@@ -132,7 +132,7 @@ func TestThePageHasTheKindsAndTheEnvelope(t *testing.T) {
 	doc := page(t, "ring.md")
 	for name, number := range map[string]ring.Kind{
 		"Datagram": wire.Datagram, "Message": wire.Message, "Resize": wire.Resize, "Piece": wire.Piece, "Abort": wire.Abort,
-		"Reply": wire.Reply, "Outcome": wire.Outcome, "Pull": wire.Pull, "Return": wire.Return,
+		"Reply": wire.Reply, "Outcome": wire.Outcome, "Pull": wire.Pull, "Return": wire.Return, "Part": wire.Part, "Allowance": wire.Allowance,
 		"Put": wire.Put, "Get": wire.Get, "PutShared": wire.PutShared, "GetShared": wire.GetShared, "Atomic": wire.Atomic,
 		"Signal": wire.Signal, "Done": wire.Done, "Failed": wire.Failed, "Signalled": wire.Signalled,
 	} {

@@ -42,7 +42,7 @@ func TestTrafficWithinAHost(t *testing.T) {
 	channel := must.Get(sender.Dial(ctx, "n1/sink", nil))
 
 	pass(t, channel, endpoint, 5000, 8)
-	cells := 5000.0
+	cells := 5000.0 + 1 // and the endpoint's allowance
 	await(t, n1.Daemon, map[string]float64{localBytes: cells * 64, "weft_agent_link_sent_bytes_total": 0, "weft_agent_sessions": 0})
 	if maps := must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/maps", n1.Pid()))); strings.Contains(string(maps), "memfd:") {
 		t.Errorf("the agent maps shared memory:\n%s", maps)
