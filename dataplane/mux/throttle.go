@@ -10,8 +10,8 @@ const (
 
 	bulkWindowBytes  = 8 << 20
 	leastWindowBytes = 128 << 10
-	// allowedDelay is the queue that a throttled window leaves, beyond one round trip's.
-	allowedDelay = 100 * time.Microsecond
+	// allowedDelay is the queue that a throttled window leaves, beyond half a round trip's.
+	allowedDelay = 50 * time.Microsecond
 	// leastPace is the time for a byte at 1 Gb/s, below which bulk is never throttled:
 	// delay that others cause must not stop it.
 	leastPace = 8 * time.Nanosecond
@@ -55,14 +55,14 @@ func (t *throttle) pieceBytes() int {
 	return min(pieceBytes, int(window/4))
 }
 
-// measured moves the window towards what the link carries in the time allowed, given
-// that it carried so many bytes in a round trip.
+// measured moves the window to what the link carries in the time allowed, given that it
+// carried so many bytes in a round trip. It falls at once, and rises half of the way.
 func (t *throttle) measured(bytes uint64, roundTrip time.Duration) {
 	roundTrip = max(roundTrip, 1)
 	t.quickest = min(t.quickest, roundTrip)
-	carried := float64(bytes) * float64(2*t.quickest+allowedDelay) / float64(roundTrip)
-	goal := max(uint64(carried), uint64(roundTrip/leastPace), leastWindowBytes)
-	t.window = (t.window + min(goal, bulkWindowBytes)) / 2
+	carried := float64(bytes) * float64(t.quickest*3/2+allowedDelay) / float64(roundTrip)
+	goal := min(max(uint64(carried), uint64(roundTrip/leastPace), leastWindowBytes), bulkWindowBytes)
+	t.window = min(goal, (t.window+goal+1)/2)
 }
 
 func (t *throttle) takePong(number uint64) {

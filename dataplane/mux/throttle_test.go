@@ -26,7 +26,7 @@ func TestAThrottleFillsALinkAndKeepsItsQueueShort(t *testing.T) {
 		if needed := min(bytesPerNanosecond*idle, bulkWindowBytes); float64(throttle.window) < 0.99*needed {
 			t.Errorf("at %.1f GB/s and %v the window is %d bytes, and the link needs %.0f", bytesPerNanosecond, time.Duration(idle), throttle.window, needed)
 		}
-		if most := max(2*time.Duration(idle)+allowedDelay, roundTrip(leastWindowBytes)); roundTrip(throttle.window) > most+most/100 {
+		if most := max(time.Duration(idle)*3/2+allowedDelay, roundTrip(leastWindowBytes)); roundTrip(throttle.window) > most+most/100 {
 			t.Errorf("at %.1f GB/s and %v a round trip takes %v, want at most %v", bytesPerNanosecond, time.Duration(idle), roundTrip(throttle.window), most)
 		}
 	}
