@@ -84,6 +84,8 @@ type Endpoint struct {
 	mu sync.Mutex
 	// channels is nil once the endpoint is closed.
 	channels map[*inbound]struct{}
+	// crowded is true if the last channel to come found a share too small for a parted body.
+	crowded bool
 }
 
 // Listen publishes an endpoint, whose name is unique on this node.
@@ -141,6 +143,7 @@ func (e *Endpoint) accept(p *port.Port, peer *Peer) {
 	}
 	e.channels[c] = struct{}{}
 	e.mailbox.countSenders(1)
+	e.tellAllowance(c)
 	p.Notify(c.out.bell.Ring)
 	p.Accept()
 }

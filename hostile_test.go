@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"maps"
 	"math"
 	"runtime"
 	"slices"
@@ -124,6 +125,7 @@ func FuzzHostileSender(f *testing.F) {
 		v := newVictim(t)
 		e := v.endpoint
 		e.accept(v.acceptor, &Peer{Node: "n2"})
+		channel := slices.Collect(maps.Keys(e.channels))[0]
 		// A receive that goes in step too: it leaves a fetch open between records.
 		var fetching *letter
 		var body fetch
@@ -159,6 +161,9 @@ func FuzzHostileSender(f *testing.F) {
 		}
 		if len(e.channels) != 0 && len(e.mailbox.slots) == 0 {
 			t.Error("the endpoint keeps a channel that has ended")
+		}
+		if channel.ended && channel.parts != nil {
+			t.Error("parts outlast their channel")
 		}
 	})
 }

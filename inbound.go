@@ -37,6 +37,8 @@ type inbound struct {
 
 	// used is how much of the mailbox the channel fills. The mailbox guards it.
 	used int64
+	// mayPart is true until the channel is told to send no parts. The endpoint's mu guards it.
+	mayPart bool
 
 	mu           sync.Mutex
 	fetches      map[uint64]*fetch
@@ -52,7 +54,6 @@ func newInbound(e *Endpoint, p *port.Port, peer *Peer) *inbound {
 	if c.out.tx.Depth() < minReplyDepth {
 		p.Corrupt("its lane for replies is too short")
 	}
-	c.out.post(wire.Allowance, e.options.allowance(), nil, nil)
 	return c
 }
 
@@ -120,7 +121,7 @@ func (c *inbound) end() {
 	if c.ended {
 		return
 	}
-	c.ended = true
+	c.ended, c.parts = true, nil // its letters in the mailbox would keep those alive
 	c.failFetches()
 	c.endpoint.mailbox.unstall(c)
 	if c.early != nil {

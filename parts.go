@@ -2,12 +2,13 @@ package weft
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/weftfabric/weft/dataplane/wire"
 )
 
 // A body that is too long for one record may go through the queue all the same, in
-// parts ahead of its envelope. That spares it the two round trips of a fetch. Until
+// parts ahead of its envelope. That spares it the wait for a fetch. Until
 // the envelope follows, the parts are no message, so a sender can give up at any point.
 
 // maxPartedBytes bounds what a channel can make its endpoint hold outside the mailbox.
@@ -19,28 +20,44 @@ func (o *ListenOptions) allowance() uint64 {
 	return uint64(min(maxPartedBytes, o.MaxBody, o.MailboxBytes/64))
 }
 
-// allowance is a dialer's copy of that, which is the first thing that an endpoint sends.
-type allowance struct {
-	// known finishes once bytes is set, or the channel has ended. The gate's holder waits.
-	known waiter
-	bytes uint64
+// tellAllowance greets a new channel. Once a channel's share of the mailbox is too small
+// for such a body, all lose the allowance for good, or one body from each would fill
+// the mailbox. e.mu is held.
+func (e *Endpoint) tellAllowance(newcomer *inbound) {
+	bytes, wasCrowded := e.options.allowance(), e.crowded
+	if e.crowded = bytes > uint64(e.mailbox.maxEarlyBytes()); e.crowded {
+		bytes = 0
+	}
+	newcomer.mayPart = !e.crowded
+	newcomer.out.post(wire.Allowance, bytes, nil, nil)
+	if !e.crowded || wasCrowded {
+		return
+	}
+	for c := range e.channels {
+		if c.mayPart {
+			c.mayPart = false
+			c.out.post(wire.Allowance, 0, nil, nil)
+		}
+	}
 }
 
-// set reports false if it has been set before.
-func (a *allowance) set(bytes uint64) bool {
-	if a.known.finished() {
-		return false
-	}
-	a.bytes = bytes
+// allowance is the last one that a dialer has been told.
+type allowance struct {
+	// known finishes with the first, or when the channel ends. The gate's holder waits.
+	known waiter
+	bytes atomic.Uint64
+}
+
+func (a *allowance) set(bytes uint64) {
+	a.bytes.Store(bytes)
 	a.known.finish()
-	return true
 }
 
 // writeParts queues body until the rest fits a record behind an envelope of that
 // length, and returns the rest. If the endpoint does not take such a body in parts,
 // it returns all of it. The gate is held.
 func (c *Channel) writeParts(ctx context.Context, body []byte, envelopeBytes int) (rest []byte, err error) {
-	if err := c.poller.await(ctx, &c.allowance.known); err != nil || uint64(len(body)) > c.allowance.bytes {
+	if err := c.poller.await(ctx, &c.allowance.known); err != nil || uint64(len(body)) > c.allowance.bytes.Load() {
 		return body, err
 	}
 	longest := c.requests.MaxBody()

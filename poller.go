@@ -54,7 +54,7 @@ func (p *poller) stopped() bool { return isClosed(p.done) }
 // run is the background goroutine. It returns after stop.
 func (p *poller) run() {
 	var sleeper doorbell.Sleeper
-	spinner := p.spinner()
+	var spinner doorbell.Spinner
 	midBody := false // worth a spin, since a sleep for each piece costs more than the piece
 	for !p.stopped() {
 		serving := p.serving.Load()
@@ -70,7 +70,7 @@ func (p *poller) run() {
 		worked := p.set.Poll()
 		midBody = p.midBody || midBody && !worked
 		p.turn.Unlock()
-		if spinner.Far = p.far.Load(); worked {
+		if spinner.Busy, spinner.Far = p.busy && serving, p.far.Load(); worked {
 			spinner.Reset()
 		} else if !serving && !midBody || !spinner.Spin() {
 			midBody = false

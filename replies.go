@@ -93,7 +93,7 @@ func (r *replyReader) take(kind ring.Kind, tag uint64, record []byte) (handle, o
 	case kind == wire.Piece && r.missing > 0 && uint64(len(record)) <= r.missing:
 		return r.fill(record), true
 	case kind == wire.Allowance:
-		return false, c.allowance.set(tag)
+		c.allowance.set(tag)
 	case kind == wire.Return:
 		c.buffers.noteReturn(uint32(tag))
 	case kind == wire.Pull && len(record) == 8:

@@ -16,7 +16,7 @@ const maxMediumBytes = 64 << 10
 
 // Send hands the message off, waiting while the queue is full. A body over 128 KiB
 // is fetched by the receiver, and one over 1 MiB only once a receive has matched it;
-// Send waits for that. An endpoint with low limits fetches shorter ones too.
+// Send waits for that. An endpoint with low limits or many senders fetches shorter ones too.
 func (c *Channel) Send(ctx context.Context, m *Message) error { return c.send(ctx, m, &sending{}) }
 
 // TrySend is Send without waiting. It fails with [ErrWouldBlock] if the queue is
@@ -133,6 +133,12 @@ type sending struct {
 // takesSlot reports whether the message counts against maxUnanswered.
 func (how *sending) takesSlot() bool { return how.flags&wire.Answer != 0 || how.unwaited }
 
+// mayPart reports whether a long body may go in parts. That waits for the receiver to
+// read, and leaves the body in its mailbox, which a synchronous one stays out of.
+func (how *sending) mayPart() bool {
+	return how.flags&(wire.Lent|wire.Sync) == 0 && !how.try && !how.unwaited
+}
+
 func (c *Channel) send(ctx context.Context, m *Message, how *sending) error {
 	e, err := m.envelope()
 	if err == nil {
@@ -185,7 +191,7 @@ func (c *Channel) write(ctx context.Context, m *Message, e *wire.Envelope, how *
 	if e.Flags == 0 && len(e.Words) == 0 && e.WordElement|e.BodyElement == 0 && e.Origin == "" && len(inline) <= c.requests.MaxBody() {
 		kind, head = wire.Datagram, 0
 	}
-	if e.Flags&(wire.Lent|wire.Streamed) == 0 && head+len(inline) > c.requests.MaxBody() && !how.try {
+	if head+len(inline) > c.requests.MaxBody() && how.mayPart() {
 		var err error
 		if inline, err = c.writeParts(ctx, inline, head); err != nil {
 			return nil, err

@@ -23,7 +23,7 @@ import (
 //	  Outcome   tag: an id; body: nothing for success, or an encoded fault.Error
 //	  Pull      tag: the id of a Streamed message; body: u64 transfer
 //	  Return    tag: the region of a Lent message, whose tally awaited its return
-//	  Allowance tag: the longest body that may be Parted. It is the lane's first record
+//	  Allowance tag: the longest body that may be Parted. First in the lane, and again to lower it
 const (
 	Datagram ring.Kind = iota + 1
 	Message

@@ -20,12 +20,15 @@ import (
 const (
 	channelDepth = 1024
 	mailboxBytes = 8 << 20
+	// partedBytes is the body that a sender can leave half sent.
+	partedBytes = 128 << 10
 	// stagingBytes is the buffer of an import that an agent serves.
 	stagingBytes = 2 << 20
 )
 
 var (
 	channelCost  = quota.Amounts{quota.Descriptors: 1, quota.Mappings: 1, quota.Memory: 3 * int64(ring.Bytes(channelDepth))}
+	inboundCost  = quota.Amounts{quota.Descriptors: 1, quota.Mappings: 1, quota.Memory: partedBytes}
 	importCost   = quota.Amounts{quota.Descriptors: 4, quota.Mappings: 3, quota.Memory: stagingBytes}
 	endpointCost = quota.Amounts{quota.Memory: mailboxBytes}
 	streamCost   = quota.Amounts{quota.Requests: 1, quota.Memory: pieceBytes}
@@ -94,7 +97,7 @@ func (in *inbound) onQueue(event weft.QueueEvent) error {
 		in.holds[event.From].Release()
 		delete(in.holds, event.From)
 	case event.Old == 0 && in.holds != nil:
-		hold, err := in.account.Take(quota.Amounts{quota.Descriptors: 1, quota.Mappings: 1})
+		hold, err := in.account.Take(inboundCost)
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ func TestACastReachesEachEndpointAndNamesTheRest(t *testing.T) {
 				endpoints[c.Node()] = endpoint
 			}
 		}
-		for i, size := range []int{0, 100, 100_000, 3 << 20} {
+		for i, size := range []int{0, 100, 100_000, 200_000, 3 << 20} {
 			body := noise(i, size)
 			var waits []func() error
 			for _, endpoint := range endpoints {

@@ -73,7 +73,7 @@ func TestReceiverTakesEachSendersStreamInOrder(t *testing.T) {
 			group.Go(func() error {
 				defer channel.Close() // what was sent must outlast it
 				defer sender.Close()
-				body := make([]byte, 20000)
+				body := make([]byte, 200_000)
 				for i := range count {
 					body[0] = byte(id)
 					binary.LittleEndian.PutUint32(body[1:], uint32(i))

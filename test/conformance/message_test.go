@@ -98,16 +98,16 @@ func TestHooksVetoMessages(t *testing.T) {
 
 func TestMessagesPastALimitAreRefused(t *testing.T) {
 	everywhere(t, func(w *world) {
-		endpoint, channel := w.connected(&weft.ListenOptions{MaxBody: 100_000, Handlers: map[uint8]weft.Handler{1: echo}}, &weft.DialOptions{MaxBody: 50_000})
+		endpoint, channel := w.connected(&weft.ListenOptions{MaxBody: 200_000, Handlers: map[uint8]weft.Handler{1: echo}}, &weft.DialOptions{MaxBody: 50_000})
 		w.fails(channel.TrySend(&weft.Message{Body: make([]byte, 20_000)}), weft.ErrTooLarge)
-		for n, uncertain := range map[int]bool{100_001: false, 50_001: true} {
+		for n, uncertain := range map[int]bool{200_001: false, 50_001: true} {
 			if w.fails(channel.Call(w.ctx, &weft.Message{Type: 1, Body: make([]byte, n)}, nil), weft.ErrTooLarge).Uncertain != uncertain {
 				w.Errorf("a call of %d bytes is wrong about whether it ran", n)
 			}
 		}
 		received := background(func() error { _, err := endpoint.Recv(w.ctx, weft.Match{}); return err })
-		w.fails(channel.Send(w.ctx, &weft.Message{Body: make([]byte, 100_001)}), weft.ErrTooLarge)
-		w.ok(channel.Send(w.ctx, &weft.Message{Body: make([]byte, 100_000)}))
+		w.fails(channel.Send(w.ctx, &weft.Message{Body: make([]byte, 200_001)}), weft.ErrTooLarge)
+		w.ok(channel.Send(w.ctx, &weft.Message{Body: make([]byte, 200_000)}))
 		w.ok(received())
 		for _, options := range []weft.DialOptions{{Depth: 100}, {Depth: -64}, {MaxBody: -1}} {
 			_, err := w.user.Dial(w.ctx, endpoint.Name(), &options)

@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/weftfabric/weft"
+	"github.com/weftfabric/weft/internal/fabrictest"
 )
 
 // A receive hook sees no body that has yet to be fetched.
@@ -52,5 +55,79 @@ func TestASendThatGivesUpInMidBodyLeavesNoTrace(t *testing.T) {
 		if n := channel.Dropped() + endpoint.Dropped(); n != 0 {
 			w.Errorf("%d messages were dropped", n)
 		}
+	})
+}
+
+func TestOneLongBodyFromEachOfManySendersLeavesTheMailboxOpen(t *testing.T) {
+	everywhere(t, func(w *world) {
+		endpoint, first := w.connected(&weft.ListenOptions{Handlers: map[uint8]weft.Handler{1: echo}}, nil)
+		channels, body := []*weft.Channel{first}, noise(1, 128<<10)
+		for len(channels) < 70 {
+			channel, err := w.user.Dial(w.ctx, endpoint.Name(), nil)
+			w.ok(err)
+			channels = append(channels, channel)
+		}
+		var sent []func() error
+		for i, channel := range channels {
+			w.ok(channel.Call(w.ctx, &weft.Message{Type: 1}, nil)) // its reply follows the news of the crowd
+			sent = append(sent, background(func() error { return channel.Send(w.ctx, &weft.Message{Event: uint32(i), Body: body}) }))
+			_, err := endpoint.Probe(w.ctx, weft.Match{Event: uint32(i)})
+			w.ok(err)
+		}
+		for i, wait := range sent {
+			m, err := endpoint.Recv(w.ctx, weft.Match{Event: uint32(i)})
+			if w.ok(errors.Join(err, wait())); !bytes.Equal(m.Body, body) {
+				w.Fatalf("sender %d's body came as %v", i, m)
+			}
+		}
+	})
+}
+
+func TestSynchronousBodiesStayOutOfTheMailbox(t *testing.T) {
+	everywhere(t, func(w *world) {
+		endpoint, channel := w.connected(nil, nil)
+		body := make([]byte, 128<<10)
+		for event := range uint32(70) {
+			background(func() error { return channel.SendSync(w.ctx, &weft.Message{Event: event, Body: body}) })
+			_, err := endpoint.Probe(w.ctx, weft.Match{Event: event})
+			w.ok(err)
+		}
+	})
+}
+
+func TestAMediumRequestDoesNotWaitForItsReceiver(t *testing.T) {
+	everywhere(t, func(w *world) {
+		endpoint, channel := w.connected(&weft.ListenOptions{Handlers: map[uint8]weft.Handler{1: func(context.Context, *weft.Request) {}}}, nil)
+		receiver := w.receiver(endpoint) // which stops the endpoint from reading
+		w.ok(channel.Request(w.ctx, &weft.Message{Type: 1, Body: make([]byte, 64<<10)}))
+		w.ok(errors.Join(receiver.Close(), channel.Flush(w.ctx)))
+	})
+}
+
+func TestABusyChannelSleepsOnceItsBodyHasGone(t *testing.T) {
+	everywhere(t, func(w *world) {
+		var err error
+		w.user, err = weft.Attach(w.ctx, &weft.AttachOptions{Socket: w.placement.node(1).Socket, BusyPoll: true})
+		w.ok(err)
+		defer w.user.Close()
+		endpoint, channel := w.connected(&weft.ListenOptions{Handlers: map[uint8]weft.Handler{1: func(context.Context, *weft.Request) {}}}, nil)
+		other, err := w.user.Dial(w.ctx, endpoint.Name(), nil)
+		w.ok(err)
+		buffer, err := channel.Alloc(32 << 20)
+		w.ok(err)
+		w.ok(channel.Lend(w.ctx, &weft.Message{Type: 1, Body: buffer.Bytes()}))
+		for range 50 { // meanwhile the background goroutine begins the body, which Flush ends
+			w.ok(other.SendSync(w.ctx, &weft.Message{Type: 1}))
+		}
+		w.ok(channel.Flush(w.ctx))
+		stacks := make([]byte, 1<<20)
+		fabrictest.Eventually(w, "every poller to sleep", func() bool {
+			for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
+				if strings.Contains(stack, "(*poller).run") && !strings.Contains(stack, " [select") {
+					return false
+				}
+			}
+			return true
+		})
 	})
 }
