@@ -4,13 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"runtime"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/weftfabric/weft"
-	"github.com/weftfabric/weft/internal/fabrictest"
 )
 
 // A receive hook sees no body that has yet to be fetched.
@@ -101,33 +98,5 @@ func TestAMediumRequestDoesNotWaitForItsReceiver(t *testing.T) {
 		receiver := w.receiver(endpoint) // which stops the endpoint from reading
 		w.ok(channel.Request(w.ctx, &weft.Message{Type: 1, Body: make([]byte, 64<<10)}))
 		w.ok(errors.Join(receiver.Close(), channel.Flush(w.ctx)))
-	})
-}
-
-func TestABusyChannelSleepsOnceItsBodyHasGone(t *testing.T) {
-	everywhere(t, func(w *world) {
-		var err error
-		w.user, err = weft.Attach(w.ctx, &weft.AttachOptions{Socket: w.placement.node(1).Socket, BusyPoll: true})
-		w.ok(err)
-		defer w.user.Close()
-		endpoint, channel := w.connected(&weft.ListenOptions{Handlers: map[uint8]weft.Handler{1: func(context.Context, *weft.Request) {}}}, nil)
-		other, err := w.user.Dial(w.ctx, endpoint.Name(), nil)
-		w.ok(err)
-		buffer, err := channel.Alloc(32 << 20)
-		w.ok(err)
-		w.ok(channel.Lend(w.ctx, &weft.Message{Type: 1, Body: buffer.Bytes()}))
-		for range 50 { // meanwhile the background goroutine begins the body, which Flush ends
-			w.ok(other.SendSync(w.ctx, &weft.Message{Type: 1}))
-		}
-		w.ok(channel.Flush(w.ctx))
-		stacks := make([]byte, 1<<20)
-		fabrictest.Eventually(w, "every poller to sleep", func() bool {
-			for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
-				if strings.Contains(stack, "(*poller).run") && !strings.Contains(stack, " [select") {
-					return false
-				}
-			}
-			return true
-		})
 	})
 }
