@@ -11,13 +11,10 @@ import (
 // parts ahead of its envelope. That spares it the wait for a fetch. Until
 // the envelope follows, the parts are no message, so a sender can give up at any point.
 
-// maxPartedBytes bounds what a channel can make its endpoint hold outside the mailbox.
-const maxPartedBytes = 128 << 10
-
 // allowance returns the longest body that the endpoint takes in parts. Its sender
 // waits for no answer, so it must be one that neither limit could refuse.
 func (o *ListenOptions) allowance() uint64 {
-	return uint64(min(maxPartedBytes, o.MaxBody, o.MailboxBytes/64))
+	return uint64(min(wire.MaxPartedBytes, o.MaxBody, o.MailboxBytes/64))
 }
 
 // tellAllowance greets a new channel. Once a channel's share of the mailbox is too small

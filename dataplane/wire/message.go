@@ -44,11 +44,18 @@ func Tag(event, typ uint32) uint64 { return uint64(event) | uint64(typ)<<32 }
 // Untag is the inverse of Tag.
 func Untag(tag uint64) (event, typ uint32) { return uint32(tag), uint32(tag >> 32) }
 
+// MaxPartedBytes is the most that an endpoint allows a Parted body, which bounds what a
+// channel can make it hold outside the mailbox.
+const MaxPartedBytes = 128 << 10
+
 // PartTag packs where a part begins in its body, and the length of all of that.
 func PartTag(offset, length uint32) uint64 { return Tag(offset, length) }
 
 // UntagPart is the inverse of PartTag.
-func UntagPart(tag uint64) (offset, length uint64) { return uint64(uint32(tag)), tag >> 32 }
+func UntagPart(tag uint64) (offset, length uint64) {
+	low, high := Untag(tag)
+	return uint64(low), uint64(high)
+}
 
 // Flags say how a message travels and what its sender expects.
 type Flags uint8

@@ -11,6 +11,7 @@ import (
 	"github.com/weftfabric/weft"
 	"github.com/weftfabric/weft/dataplane/fault"
 	"github.com/weftfabric/weft/dataplane/ring"
+	"github.com/weftfabric/weft/dataplane/wire"
 	"github.com/weftfabric/weft/internal/quota"
 	weftv1 "github.com/weftfabric/weft/proto/weft/v1"
 )
@@ -20,15 +21,13 @@ import (
 const (
 	channelDepth = 1024
 	mailboxBytes = 8 << 20
-	// partedBytes is the body that a sender can leave half sent.
-	partedBytes = 128 << 10
 	// stagingBytes is the buffer of an import that an agent serves.
 	stagingBytes = 2 << 20
 )
 
 var (
 	channelCost  = quota.Amounts{quota.Descriptors: 1, quota.Mappings: 1, quota.Memory: 3 * int64(ring.Bytes(channelDepth))}
-	inboundCost  = quota.Amounts{quota.Descriptors: 1, quota.Mappings: 1, quota.Memory: partedBytes}
+	inboundCost  = quota.Amounts{quota.Descriptors: 1, quota.Mappings: 1, quota.Memory: wire.MaxPartedBytes}
 	importCost   = quota.Amounts{quota.Descriptors: 4, quota.Mappings: 3, quota.Memory: stagingBytes}
 	endpointCost = quota.Amounts{quota.Memory: mailboxBytes}
 	streamCost   = quota.Amounts{quota.Requests: 1, quota.Memory: pieceBytes}
